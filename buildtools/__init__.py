@@ -1,0 +1,1 @@
+"""Compiles stan/ into the executables that a stanmi wheel carries."""

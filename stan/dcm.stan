@@ -1,0 +1,98 @@
+// The multi-group LCDM with a Bayesian network on the attributes (Martinez & Templin, 2023).
+// Items and attributes are both logistic regressions on attributes. A cell is one combination of the
+// attributes that such a regression depends on, in one group. Profiles are summed out.
+functions {
+  #include functions/mixture.stan
+  #include functions/monotone.stan
+  #include functions/shares.stan
+}
+data {
+  int<lower=1> n_items;
+  int<lower=1> n_attributes;
+  int<lower=1> n_groups;
+  int<lower=1> n_profiles;
+
+  // Priors: the reference group's coefficients, then the other groups' differences.
+  int<lower=1> n_coefficients;
+  vector[n_coefficients] prior_mean;
+  vector<lower=0>[n_coefficients] prior_sd;
+  int<lower=0> n_shrunk;                                       // differences whose SD is learned
+  array[n_shrunk] int<lower=1, upper=n_coefficients> shrunk;
+  real<lower=0> scale_prior_sd;                                // half-normal prior of that SD
+  int<lower=0, upper=1> has_unlabelled;                        // whether anyone's group is unknown
+  vector<lower=0>[n_groups] share_prior;                       // Dirichlet prior of the group shares
+
+  // Monotonicity: see monotone_normal_jacobian.
+  int<lower=0> n_bounded;
+  int<lower=0> n_constraints;
+  int<lower=0> n_partners;
+  array[n_bounded] int<lower=1, upper=n_coefficients> bounded;
+  vector<lower=0>[n_bounded] softness;
+  array[n_bounded + 1] int<lower=1> first_constraint;
+  array[n_constraints + 1] int<lower=1> first_partner;
+  array[n_partners] int<lower=1, upper=n_coefficients> partner;
+
+  // The coefficients that add up to each cell's logit, in compressed rows.
+  int<lower=1> n_cells;
+  int<lower=1> n_entries;
+  array[n_entries] int<lower=1, upper=n_coefficients> cell_coefficient;
+  array[n_cells + 1] int<lower=1> first_entry;
+
+  // Look-ups by profile and group into: each cell's log P(0), each cell's logit, and a final zero.
+  array[2 * n_items * n_profiles * n_groups] int<lower=1, upper=2 * n_cells> item_lookup;
+  array[2 * n_attributes * n_profiles * n_groups] int<lower=1, upper=2 * n_cells + 1> network_lookup;
+
+  // Responses: see mixture_log_likelihood.
+  int<lower=0> n_patterns;
+  int<lower=0> n_codes;
+  int<lower=0> n_blocks;
+  int<lower=0> n_table_rows;
+  matrix<lower=-1, upper=1>[n_patterns, n_codes] x;
+  vector<lower=0>[n_patterns] weight;
+  array[n_blocks, 9] int<lower=0> blocks;
+  array[n_table_rows] int<lower=1, upper=2 * n_items> table_row;
+}
+transformed data {
+  int n_columns = n_profiles * n_groups;
+  array[n_blocks] row_vector[n_codes] totals = block_totals(x, blocks);
+  vector[n_entries] entry = rep_vector(1, n_entries);
+}
+parameters {
+  vector[n_coefficients] raw_coefficient;
+  vector[n_shrunk > 0] raw_scale;
+  vector[has_unlabelled * (n_groups - 1)] raw_share;
+}
+transformed parameters {
+  vector[n_coefficients] coefficient;
+  vector[n_shrunk > 0] difference_scale = scale_prior_sd * log1p_exp(raw_scale);
+  vector[has_unlabelled * n_groups] log_share;
+  real log_prior;
+  {
+    vector[n_coefficients] scale = prior_sd;
+    if (n_shrunk > 0) {
+      scale[shrunk] = rep_vector(difference_scale[1], n_shrunk);
+    }
+    (coefficient, log_prior) = monotone_normal_jacobian(raw_coefficient, prior_mean, scale, softness, bounded,
+                                                        first_constraint, first_partner, partner);
+  }
+  if (n_shrunk > 0) {
+    jacobian += log(scale_prior_sd) + log_inv_logit(raw_scale[1]);
+    log_prior += normal_lpdf(difference_scale | 0, scale_prior_sd) + log2();
+  }
+  if (has_unlabelled) {
+    log_share = log_simplex_jacobian(raw_share);
+    log_prior += log_scale_dirichlet(log_share, share_prior);
+  }
+}
+model {
+  vector[n_cells] cell_logit = csr_matrix_times_vector(n_cells, n_coefficients, entry, cell_coefficient,
+                                                       first_entry, coefficient);
+  vector[2 * n_cells + 1] terms = append_row(append_row(log1m_inv_logit(cell_logit), cell_logit), 0);
+  vector[n_columns] log_prevalence
+      = (rep_row_vector(1, 2 * n_attributes) * to_matrix(terms[network_lookup], 2 * n_attributes, n_columns))';
+  vector[has_unlabelled * n_columns] column_share = to_vector(rep_matrix(log_share', n_profiles));
+
+  target += log_prior;
+  target += mixture_log_likelihood(to_matrix(terms[item_lookup], 2 * n_items, n_columns), log_prevalence,
+                                   column_share, x, weight, totals, blocks, table_row);
+}

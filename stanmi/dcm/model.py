@@ -1,0 +1,373 @@
+"""The unfitted diagnostic classification model."""
+
+from collections.abc import Mapping
+from functools import cache
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy.special import logit
+
+from stanmi.dcm import qmatrix
+from stanmi.dcm.coefficients import Coefficients, read_free, term_table
+from stanmi.dcm.fit import DCMFit
+from stanmi.dcm.network import read_network
+from stanmi.dcm.regressions import Regression, attribute_regression, item_regression
+from stanmi.dcm.simulation import Simulation, simulate
+from stanmi.dcm.tables import Tables
+from stanmi.engine.stan import Output, Program
+from stanmi.errors import InputError, choice, count, flag, listing, whole_number
+from stanmi.inputs.answers import binary, survey_weights
+from stanmi.inputs.groups import read_groups
+from stanmi.inputs.names import Names
+from stanmi.mixture import Patterns, stan_patterns
+from stanmi.model import Model, Observations, Sensitivity
+from stanmi.priors import Prior, normal, resolve_priors
+from stanmi.tables import pooled
+
+DEFAULT_PRIORS = {
+    "item_intercept": normal(float(logit(0.25)), 2),
+    "item_main": normal(0, 2),
+    "item_interaction": normal(0, 2),
+    "network_intercept": normal(0, 2),
+    "network_main": normal(0, 2),
+    "network_interaction": normal(0, 2),
+    "item_difference": normal(0, 2),
+    "network_difference": normal(0, 2),
+    "difference_scale": Prior("half_normal", (0.5,), ("fixed",)),
+}
+
+# The parts that differ between groups at each level.
+INVARIANCE = {
+    "configural": ("item", "network"),
+    "structural": ("item",),
+    "measurement": ("network",),
+    "full": (),
+    "approximate": ("item", "network"),
+}
+
+MOST_COEFFICIENTS = 20_000
+MOST_TABLE_CELLS = 4_000_000  # items x profiles x groups
+MOST_ANSWERS = 100_000_000  # people x items
+MOST_WORK = 5_000_000_000  # people x items x profiles
+MOST_MONOTONE_INPUTS = 10
+
+
+class DCM(Model[DCMFit]):
+    """A diagnostic classification model with its data. `fit_dcm` describes the arguments.
+
+    Examples
+    --------
+    >>> model = DCM("X ~ Q", hierarchy="A -> B", group="sex")  # doctest: +SKIP
+    >>> model.priors["item_main"]  # doctest: +SKIP
+    normal(0, 2)
+    >>> fit = model.fit(seed=1)  # doctest: +SKIP
+    """
+
+    title = "Diagnostic classification model (LCDM with an attribute network)"
+    fit_class = DCMFit
+
+    def __init__(
+        self,
+        formula: str,
+        data: Any = None,
+        *,
+        hierarchy: Any = None,
+        strict: bool = False,
+        item_order: int | None = None,
+        network_order: int | None = None,
+        group: Any = None,
+        reference: Any = None,
+        invariance: str = "configural",
+        free: Any = None,
+        priors: Mapping[str, Any] | None = None,
+        weights: Any = None,
+        missing: Any = None,
+        **others: Any,
+    ) -> None:
+        super().__init__(locals())
+        self.invariance = choice("invariance level", invariance, INVARIANCE)
+        self.priors = resolve_priors(DEFAULT_PRIORS, priors)
+        test = qmatrix.read_test(formula, self.scope)
+        self.q, self.items = test.q, test.q.index.tolist()
+        self.network = read_network(hierarchy, list(self.q.columns), flag("strict", strict))
+        self.profiles = self.network.profiles
+        self.groups = read_groups(self.scope, test.table, group, reference, missing)
+        if group is None and (invariance != "configural" or free is not None):
+            raise InputError("`invariance` and `free` compare groups, so they need `group`.")
+        self._require_size(len(test.table))
+        self._set_coefficients(item_order, network_order, free)
+        self._set_observations(test, weights, missing)
+        self.scope.require_data_used()
+        self._note_gaps(test, [self.groups.name, weights if isinstance(weights, str) else None], missing)
+
+    @classmethod
+    def design(cls, q: Any, people: int, **options: Any) -> Self:
+        """A model for `people` people who have not answered yet, to `simulate` from.
+
+        `q` is a frame with the items' names as its index or first column. `options` are `DCM`'s.
+        """
+        items = qmatrix.item_names(q)
+        blank = pd.DataFrame(np.nan, index=range(whole_number("people", people, 1)), columns=items)
+        return cls("X ~ Q", {"X": blank, "Q": q}, **options)
+
+    def simulate(
+        self,
+        items: Any,
+        network: Any,
+        dif: Mapping[Any, Any] | None = None,
+        impact: Mapping[Any, Any] | None = None,
+        seed: int | None = None,
+    ) -> Simulation:
+        """Draw a profile and a full set of answers for each of the model's people.
+
+        Parameters
+        ----------
+        items, network : mapping or pandas.DataFrame
+            The reference group's logit coefficients, as ``{"E1": {"intercept": -1, "A": 2}, ...}`` or a
+            frame with one row per item or attribute and one column per term. Every term needs a value.
+        dif, impact : mapping, optional
+            For each other group, its differences in items and in the network, in the same form.
+            Those not given are zero.
+        seed : int, optional
+
+        Returns
+        -------
+        Simulation
+            `responses`, the true `profiles`, and the true `group` of everyone, labelled or not.
+        """
+        return simulate(self, items, network, dif or {}, impact or {}, seed)
+
+    def _require_size(self, people: int) -> None:
+        n_items, n_profiles = len(self.items), len(self.profiles)
+        widest = max(
+            self.q.sum(axis=1).max(), self.network.stated * max(map(int.bit_count, self.network.parents))
+        )
+        _require_within("attributes behind one item or child attribute", widest, MOST_MONOTONE_INPUTS)
+        _require_within(
+            "items x profiles x groups", n_items * n_profiles * len(self.groups), MOST_TABLE_CELLS
+        )
+        _require_within("people x items", people * n_items, MOST_ANSWERS)
+        _require_within("people x items x profiles", people * n_items * n_profiles, MOST_WORK)
+
+    def _set_coefficients(self, item_order: int | None, network_order: int | None, free: Any) -> None:
+        for name, order in [("item_order", item_order), ("network_order", network_order)]:
+            if order is not None:
+                whole_number(name, order, 1)
+
+        @cache
+        def shape(measured: int) -> Regression:
+            return item_regression(measured, self.network, item_order)
+
+        masks = self.q.to_numpy() @ (1 << np.arange(self.q.shape[1]))
+        regressions = [shape(mask) for mask in masks.tolist()]
+        regressions += [attribute_regression(k, self.network, network_order) for k in range(self.q.shape[1])]
+        _require_within("coefficients", sum(len(each.terms) for each in regressions), MOST_COEFFICIENTS)
+        terms = term_table(self.items, regressions, self.network)
+        self.freed = read_free(free, terms)
+        varying = (terms.part.isin(INVARIANCE[self.invariance]).to_numpy() | self.freed) & (
+            len(self.groups) > 1
+        )
+        self.coefficients = Coefficients(terms, regressions, varying, len(self.groups), self.profiles)
+        _require_within("coefficients", len(self.coefficients), MOST_COEFFICIENTS)
+        shrunk = (self.invariance == "approximate") & (terms.part == "item").to_numpy() & ~self.freed
+        differences = np.where(shrunk, "difference_scale", terms.part + "_difference")[varying]
+        self.prior_names = np.concatenate([terms.prior, np.tile(differences, len(self.groups) - 1)])
+
+    def _set_observations(self, test: qmatrix.Test, weights: Any, missing: Any) -> None:
+        answers = binary(test.responses, missing)
+        answered = (answers >= 0).any(axis=1)
+        self.patterns = Patterns.find(answers, self.groups.codes, np.full(len(self.items), 2))
+        row_weights = np.ones(len(answers))
+        if weights is not None:
+            row_weights = survey_weights(self.scope.column(weights, test.table, "`weights`"), answered)
+        self.observations = Observations(
+            unit="person",
+            responses=pd.DataFrame(answers, test.table.index, self.q.index).where(answers >= 0).astype(float),
+            kinds=["2 categories"] * len(self.items),
+            labels=self.groups.frame(test.table.index),
+            pattern=self.patterns.of_row,
+            weights=row_weights,
+        )
+        labelled = self.groups.codes >= 0
+        self.share_prior = 1 + np.bincount(
+            self.groups.codes[labelled], row_weights[labelled], len(self.groups)
+        )
+        self.has_shares = len(self.groups) > 1 and bool((answered & ~labelled).any())
+        given = self.patterns.answers >= 0
+        self.administered = np.array(
+            [given[self.patterns.group == g].any(axis=0) for g in range(len(self.groups))]
+        )
+
+    def _note_gaps(self, test: qmatrix.Test, used: list[str | None], missing: Any) -> None:
+        self.cautions += test.cautions + qmatrix.identification_cautions(self.q)
+        taken = Names([*self.items, *filter(None, used)], "column")
+        self.unused = [label for label in test.table.columns if label not in taken] if test.whole else []
+        strays = [
+            label for label, column in test.table[self.unused].items() if qmatrix.is_item(column, missing)
+        ]
+        if strays:
+            self.cautions.append(
+                f"The responses have 0/1 columns with no row in Q, which were left out: {listing(strays)}. "
+                "Add them to Q if they are items."
+            )
+        if len(blank := self.q.index[(self.patterns.answers < 0).all(axis=0)]):
+            self.cautions.append(f"Nobody answered {listing(blank)}, so those estimates are the priors.")
+
+    @property
+    def learns_scale(self) -> bool:
+        return self.priors_in_use().get("difference_scale", normal(0, 1)).distribution == "half_normal"
+
+    def priors_in_use(self) -> dict[str, Prior]:
+        used = set(self.prior_names)
+        return {name: prior for name, prior in self.priors.items() if name in used}
+
+    def _prior_moments(self) -> np.ndarray:
+        """Each coefficient's prior mean and SD."""
+        moments = {name: (0, *prior.arguments)[-2:] for name, prior in self.priors.items()}
+        return np.array([moments[name] for name in self.prior_names], dtype=float).T
+
+    def program(self) -> Program:
+        mean, sd = self._prior_moments()
+        shrunk = np.flatnonzero((self.prior_names == "difference_scale") & self.learns_scale)
+        data = {
+            "n_items": len(self.items),
+            "n_attributes": self.q.shape[1],
+            "n_groups": len(self.groups),
+            "n_profiles": len(self.profiles),
+            "prior_mean": mean,
+            "prior_sd": sd,
+            "n_shrunk": len(shrunk),
+            "shrunk": shrunk + 1,
+            "scale_prior_sd": self.priors["difference_scale"].arguments[0],
+            "has_unlabelled": int(self.has_shares),
+            "share_prior": self.share_prior,
+            "softness": self._softness(sd)[list(self.coefficients.bounds)],
+            **self.coefficients.stan_data(len(self.items)),
+            **stan_patterns(self.patterns, self.observations.weights, len(self.profiles), len(self.groups)),
+        }
+        sizes = {
+            "raw_coefficient": len(self.coefficients),
+            "raw_scale": int(self.learns_scale),
+            "raw_share": self.has_shares * (len(self.groups) - 1),
+        }
+        return Program("dcm", data, sizes)
+
+    def _softness(self, sd: np.ndarray) -> np.ndarray:
+        """The bend at each bound, in prior SDs. NUTS does best when it is about one posterior SD wide."""
+        width = 0.25 * min(1, np.sqrt(2000 * len(self.groups) / max(1, self.observations.answered.sum())))
+        return np.minimum(0.5, width / sd)
+
+    def initial_point(self, rng: np.random.Generator) -> np.ndarray:
+        mean, sd = self._prior_moments()
+        # Main effects start clearly positive: at zero the attributes have no meaning to climb towards.
+        centre = np.where(self.prior_names == "item_main", 0.75, 0)
+        spread = np.where(np.char.endswith(self.prior_names.astype(str), "difference"), 0.25, 0.5)
+        raw = centre + spread * rng.uniform(-1, 1, len(mean))
+        others = int(self.learns_scale) + self.has_shares * (len(self.groups) - 1)
+        return np.concatenate([raw * np.minimum(1, 2 / sd), rng.uniform(-1, 1, others)])
+
+    def label(self, output: Output) -> xr.Dataset:
+        values, terms, position = output["coefficient"], self.coefficients.terms, self.coefficients.position
+        groups = [str(label) for label in self.groups.labels]
+        variables: dict[str, Any] = {}
+        coords: dict[str, Any] = {}
+        for part, own in terms.groupby("part"):
+            variables[f"{part}_coefficient"] = (("chain", "draw", f"{part}_term"), values[..., own.index])
+            coords[f"{part}_term"] = own.name.tolist()
+            if len(own := own[self.coefficients.varying[own.index]]):
+                dims = ("chain", "draw", "focal_group", f"free_{part}_term")
+                variables[f"{part}_difference"] = (dims, values[..., position[1:, own.index]])
+                coords |= {"focal_group": groups[1:], f"free_{part}_term": own.name.tolist()}
+        if self.learns_scale:
+            variables["difference_scale"] = (("chain", "draw"), output["difference_scale"][..., 0])
+        if self.has_shares:
+            variables["group_share"] = (("chain", "draw", "group"), np.exp(output["log_share"]))
+            coords["group"] = groups
+        return xr.Dataset(variables, coords)
+
+    def tables(self, posterior: xr.Dataset) -> Tables:
+        """Undo `label`, for computing with the draws."""
+        values = np.hstack([pooled(posterior[f"{part}_coefficient"]) for part in ("item", "network")])
+        names = [name for name in ("item_difference", "network_difference") if name in posterior]
+        if names:
+            differences = np.concatenate([pooled(posterior[name]) for name in names], axis=2)
+            values = np.hstack([values, differences.reshape(len(values), -1)])
+        shares = (
+            pooled(posterior["group_share"]) if self.has_shares else self.share_prior / self.share_prior.sum()
+        )
+        log_share = np.broadcast_to(np.log(shares), (len(values), len(self.groups)))
+        return Tables(self.coefficients, len(self.items), values, log_share)
+
+    def log_likelihood(self, posterior: xr.Dataset, patterns: np.ndarray) -> np.ndarray:
+        return self.tables(posterior).mixture().log_likelihood(self.patterns, patterns)
+
+    def ladder(self) -> dict[str, dict[str, Any]]:
+        self._require_groups()
+        return {level: {"invariance": level} for level in ("configural", "structural", "measurement", "full")}
+
+    def sensitivity(self) -> Sensitivity:
+        self._require_groups()
+        name = "difference_scale" if self.invariance == "approximate" else "item_difference"
+        if name not in self.priors_in_use():
+            raise InputError("This model holds the items equal, so it has no prior on their differences.")
+        null: dict[str, Any] = {
+            "invariance": "measurement" if "network" in INVARIANCE[self.invariance] else "full"
+        }
+        if name == "item_difference":
+            terms = self.coefficients.terms
+            null["free"] = list(terms.name[self.freed & (terms.part == "network")])
+        return Sensitivity(name, null)
+
+    def _require_groups(self) -> None:
+        if len(self.groups) == 1:
+            raise InputError("Invariance compares groups, and this model has one. Fit it with `group=`.")
+
+    def constraint_summary(self) -> str:
+        if len(self.groups) == 1:
+            return "one group"
+        states = {
+            part: "free" if part in INVARIANCE[self.invariance] else "equal" for part in ("item", "network")
+        }
+        if self.invariance == "approximate":
+            states["item"] = "approximately equal"
+        terms = self.coefficients.terms
+        terms = terms.assign(freed=self.freed & (terms.part.map(states) != "free"))
+        whole = terms.groupby("regression").freed.transform("all")
+        exceptions = terms.outcome.where(whole, terms.name)[terms.freed].unique()
+        summary = f"items {states['item']}, network {states['network']}"
+        return summary + (f"; free: {listing(exceptions)}" if len(exceptions) else "")
+
+    def describe(self) -> list[tuple[str, str]]:
+        responses = self.observations.responses
+        data = f"{count(len(responses), 'person', 'people')}, {count(len(self.items), 'item')}"
+        if blank := int(responses.isna().to_numpy().sum()):
+            data += f", {count(blank, 'missing answer')} ({blank / responses.size:.1%})"
+        if silent := int((~self.observations.answered).sum()):
+            data += (
+                f"\n{count(silent, 'person', 'people')} with no answers: kept, and scored by the prevalences"
+            )
+        if self.unused:
+            data += f"\nColumns that are not items: {listing(self.unused)}"
+        caps = {side: self.options[f"{side}_order"] for side in ("item", "network")}
+        size = count(self.n_parameters, "parameter") + "".join(
+            f"; {side} terms up to order {order}" for side, order in caps.items() if order
+        )
+        sections = [
+            ("Data", data),
+            ("Attributes", f"{', '.join(self.q.columns)} ({count(len(self.profiles), 'profile')})"),
+            ("Network", self.network.describe()),
+        ]
+        if self.groups.name is not None:
+            sections.append(("Groups", self.groups.describe()))
+            sections.append(("Invariance", f"{self.invariance}: {self.constraint_summary()}"))
+        return [*sections, ("Size", f"{size}; monotone in every group")]
+
+
+def _require_within(what: str, size: int, limit: int) -> None:
+    if size > limit:
+        raise InputError(
+            f"The model is too large: it has {size:,} {what}, and the limit is {limit:,}. Fewer attributes "
+            "or groups, a strict hierarchy, or a lower `item_order` or `network_order` make it smaller."
+        )

@@ -1,0 +1,1 @@
+"""Running the compiled Stan programs. Nothing here knows a model family."""

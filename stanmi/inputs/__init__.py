@@ -1,0 +1,1 @@
+"""Reading formulas and data as users hold them. Shared by every family."""

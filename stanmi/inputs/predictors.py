@@ -1,0 +1,91 @@
+"""Covariate terms, such as "age + C(education)". This is the only text that reaches formulaic."""
+
+import re
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from formulaic import Formula, ModelSpec
+from formulaic.errors import DataMismatchWarning, FormulaicError
+
+from stanmi.errors import InputError, listing
+from stanmi.inputs.answers import distinct, number
+from stanmi.inputs.scope import Scope
+
+
+@dataclass(frozen=True)
+class Predictors:
+    """`matrix` is (rows, columns) with no intercept; a categorical term is coded against its first level."""
+
+    terms: str
+    columns: list[str]
+    matrix: np.ndarray
+    spec: ModelSpec
+
+    def of_new_rows(self, frame: pd.DataFrame) -> np.ndarray:
+        """Other rows, coded with the same levels and scaling."""
+        return _encode(self.spec, self.terms, _variables(self.terms, Scope(frame), frame))[0]
+
+
+def read_predictors(terms: str, scope: Scope, frame: pd.DataFrame) -> Predictors:
+    if not isinstance(terms, str) or re.search(r"[~|]", re.sub(r"`[^`]*`", "", terms)):
+        raise InputError(f"Predictors must be terms such as 'age + C(education)', not {terms!r}.")
+    matrix, spec = _encode(_parse(terms), terms, _variables(terms, scope, frame))
+    columns = list(spec.column_names[1:])
+    if spec.column_names[:1] != ("Intercept",) or not columns:
+        raise InputError(f"The predictors {terms!r} must name a term, and cannot remove the intercept.")
+    centred = matrix - matrix.mean(axis=0)
+    residual = np.abs(np.diag(np.linalg.qr(np.vstack([centred, np.zeros((len(columns),) * 2)]), mode="r")))
+    if (redundant := residual <= 1e-9 * np.linalg.norm(matrix, axis=0)).any():
+        raise InputError(
+            f"The predictors {listing(np.array(columns)[redundant])} are constant or follow from the ones "
+            "before them, so their effects cannot be estimated. Remove them."
+        )
+    return Predictors(terms, columns, matrix, spec)
+
+
+def _parse(terms: str) -> Formula:
+    try:
+        return Formula(terms)
+    except (FormulaicError, SyntaxError) as error:
+        raise InputError(f"Cannot read the predictors {terms!r}: {str(error).splitlines()[0]}") from None
+
+
+def _variables(terms: str, scope: Scope, frame: pd.DataFrame) -> pd.DataFrame:
+    columns = {}
+    for name in sorted(map(str, _parse(terms).required_variables)):
+        column = scope.column(name, frame, "A predictor")
+        codes, values = distinct(column)
+        if (codes < 0).any():
+            raise InputError(
+                f"The predictor {name!r} is missing in rows {listing(column.index[codes < 0])}. "
+                "Impute it, or remove those rows."
+            )
+        as_category = isinstance(column.dtype, pd.CategoricalDtype) or f"C({name}" in terms.replace("`", "")
+        readable = [not np.isnan(number(value)) for value in values]
+        if not as_category and not pd.api.types.is_numeric_dtype(column) and any(readable):
+            if not all(readable):
+                words = (value for value, ok in zip(values, readable, strict=True) if not ok)
+                raise InputError(
+                    f"The predictor {name!r} mixes numbers with {listing(words, 4)}. Correct those, or "
+                    f"write C({name}) if its values are categories."
+                )
+            column = pd.Series(np.array(list(map(number, values)))[codes])
+        columns[name] = column.reset_index(drop=True)
+    return pd.DataFrame(columns, index=range(len(frame)))
+
+
+def _encode(recipe: Formula | ModelSpec, terms: str, variables: pd.DataFrame) -> tuple[np.ndarray, ModelSpec]:
+    options = {} if isinstance(recipe, ModelSpec) else {"na_action": "raise"}
+    try:
+        with warnings.catch_warnings():
+            # formulaic would code an unseen level as the reference level.
+            warnings.simplefilter("error", DataMismatchWarning)
+            encoded = recipe.get_model_matrix(variables, context={}, **options)
+    except (FormulaicError, DataMismatchWarning, ValueError) as error:
+        raise InputError(f"Cannot compute the predictors {terms!r}: {str(error).splitlines()[0]}") from None
+    matrix = encoded.to_numpy(dtype=float)[:, 1:]
+    if not np.isfinite(matrix).all():
+        raise InputError(f"The predictors {terms!r} are infinite or undefined in some rows.")
+    return matrix, encoded.model_spec

@@ -1,0 +1,191 @@
+"""What every family's unfitted model is, and the few things that it must provide."""
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from typing import Any, ClassVar, Generic, Self, TypeVar
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from stanmi.engine.chains import Settings, Tuning
+from stanmi.engine.stan import Output, Program
+from stanmi.errors import InputError, unknown, warn
+from stanmi.fit import Fit
+from stanmi.inputs.scope import Scope, snapshot
+from stanmi.priors import Prior
+from stanmi.sampling import sample
+from stanmi.tables import printout
+
+F = TypeVar("F", bound=Fit)
+SETTINGS = [setting.name for setting in fields(Settings)]
+
+
+@dataclass(frozen=True)
+class Observations:
+    """The rows that the likelihood factorises over.
+
+    Attributes
+    ----------
+    unit : str
+        What a row is, such as "person".
+    responses : pandas.DataFrame
+        The answers as floats, with NaN for none, under the user's index and item names.
+    kinds : list of str
+        How each item is modelled: "continuous", or such as "2 categories".
+    labels : pandas.DataFrame
+        What else the model knows of each row, such as its group or rater.
+    pattern : numpy.ndarray
+        For each row, a number from 0 that it shares only with rows that have the same likelihood.
+    weights : numpy.ndarray
+        The power of each row's likelihood: 1, a survey weight, or 0 for a row that is held out.
+    """
+
+    unit: str
+    responses: pd.DataFrame
+    kinds: list[str]
+    labels: pd.DataFrame
+    pattern: np.ndarray
+    weights: np.ndarray
+
+    @property
+    def answered(self) -> np.ndarray:
+        return self.responses.notna().any(axis=1).to_numpy()
+
+    @property
+    def weighted(self) -> bool:
+        return not np.isin(self.weights, (0, 1)).all()
+
+
+@dataclass(frozen=True)
+class Sensitivity:
+    """The name of the prior on item differences, and the changes that remove those differences."""
+
+    prior: str
+    null: dict[str, Any]
+
+
+class Model(ABC, Generic[F]):
+    """A model with its data, checked and ready to fit.
+
+    A family's constructor takes `formula, data=None`, its options by keyword, and `**others`. It passes
+    its `locals()` here, sets `priors` and `observations`, and adds to `cautions` whatever deserves an InputWarning.
+    """
+
+    title: ClassVar[str]
+    fit_class: type[F]
+    tuning = Tuning()
+    # Posterior variables with a value for each person or row, which the convergence rule leaves out.
+    person_level: tuple[str, ...] = ()
+    priors: dict[str, Prior]
+    observations: Observations
+
+    def __init__(self, arguments: Mapping[str, Any]) -> None:
+        options = {name: value for name, value in arguments.items() if name not in ("self", "__class__")}
+        self.formula, data, others = (options.pop(name) for name in ("formula", "data", "others"))
+        for name in others:
+            if name in SETTINGS:
+                raise InputError(f"{name!r} is a sampling option: pass it to the model's `fit`.")
+            raise unknown("option", name, [*options, *SETTINGS])
+        self.scope = data if isinstance(data, Scope) else Scope(data)
+        self.options = snapshot(options)
+        self.cautions: list[str] = []
+
+    @classmethod
+    def build_and_fit(cls, arguments: Mapping[str, Any]) -> F:
+        """What a `fit_*` function does with its `locals()`."""
+        options = dict(arguments)
+        settings, others = {name: options.pop(name) for name in SETTINGS}, options.pop("others")
+        return cls(**options, **others).fit(**settings)
+
+    @abstractmethod
+    def program(self) -> Program:
+        """The Stan program and its data, with each row weighted by `observations.weights`.
+
+        Its density is normalised, and it writes out the log prior density as `log_prior`.
+        """
+
+    @abstractmethod
+    def initial_point(self, rng: np.random.Generator) -> np.ndarray:
+        """An unconstrained starting point, more dispersed than the posterior."""
+
+    @abstractmethod
+    def label(self, output: Output) -> xr.Dataset:
+        """Stan's draws as variables of (chain, draw, ...), under the user's labels."""
+
+    @abstractmethod
+    def log_likelihood(self, posterior: xr.Dataset, patterns: np.ndarray) -> np.ndarray:
+        """(draws, patterns), with the row's own latent variables integrated out and the chains pooled."""
+
+    @abstractmethod
+    def describe(self) -> list[tuple[str, str]]:
+        """Headed paragraphs on the data and the model, for printouts."""
+
+    @abstractmethod
+    def constraint_summary(self) -> str:
+        """What is equal and what is free, in a phrase."""
+
+    def ladder(self) -> dict[str, dict[str, Any]]:
+        """The family's standard sequence of models, as named changes for `update`."""
+        raise InputError("This kind of model has no invariance ladder.")
+
+    def sensitivity(self) -> Sensitivity:
+        raise InputError("This kind of model has no prior on differences between groups.")
+
+    def bridge_program(self) -> Program:
+        """The program to bridge sample. A family may integrate more out of it than out of `program`."""
+        return self.program()
+
+    def bridge_points(self, points: np.ndarray) -> np.ndarray:
+        """Unconstrained draws of `program`, along the last axis, as draws of `bridge_program`."""
+        return points
+
+    @property
+    def n_parameters(self) -> int:
+        return self.program().size
+
+    def stan_code(self) -> str:
+        """The Stan program, with its included functions written out."""
+        return self.program().code
+
+    def stan_data(self) -> dict[str, Any]:
+        """The data that the Stan program receives."""
+        return dict(self.program().data)
+
+    def fit(self, **settings: Any) -> F:
+        """Sample the posterior. Takes `chains`, `draws`, `warmup`, `seed`, `progress`, `target_accept`."""
+        for name in settings.keys() - SETTINGS:
+            raise unknown("sampling option", name, SETTINGS)
+        chosen = Settings(**settings)
+        for caution in self.cautions:
+            warn(caution)
+        fit = sample(self, chosen)
+        fit.warn_unless_converged()
+        return fit
+
+    def update(self, **changes: Any) -> Self:
+        """A new model with some arguments changed; the rest, data included, stay as they were."""
+        scope = Scope(changes.pop("data", self.scope.data), self.scope.remembered)
+        return type(self)(**{"formula": self.formula, "data": scope, **self.options, **changes})
+
+    def without(self, rows: np.ndarray) -> Self:
+        """The same parameters and priors, with the rows in a boolean mask left out of the likelihood."""
+        model = copy.copy(self)
+        weights = np.where(rows, 0.0, self.observations.weights)
+        model.observations = replace(self.observations, weights=weights)
+        return model
+
+    def sections(self) -> list[tuple[str, str]]:
+        sections = self.describe()
+        if self.observations.weighted:
+            sections.append(("Weights", "Scaled to the sample size, so the result is a pseudo-posterior."))
+        priors = "\n".join(f"{name}: {prior}" for name, prior in self.priors_in_use().items())
+        return [*sections, ("Priors", priors), *(("Caution", caution) for caution in self.cautions)]
+
+    def priors_in_use(self) -> dict[str, Prior]:
+        return self.priors
+
+    def __repr__(self) -> str:
+        return printout(f"{self.title}, not fitted", self.sections())

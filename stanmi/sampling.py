@@ -1,0 +1,95 @@
+"""From a model to a fit: warm up, draw, and go on until the chains have converged."""
+
+from dataclasses import replace
+from importlib.metadata import version
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import xarray as xr
+
+from stanmi.diagnostics import Diagnostics, diagnose
+from stanmi.engine.chains import Chains, Settings, progress_bar
+from stanmi.engine.metric import LARGEST_DENSE
+from stanmi.engine.stan import Output, Stan
+
+if TYPE_CHECKING:
+    from stanmi.model import F, Model
+
+FIRST_DRAWS = 1000
+MOST_DRAWS = 8000
+# After divergences a default fit draws afresh with steps this much shorter, at most this many times.
+SHORTER_STEP, RESTARTS = 0.6, 3
+
+SAMPLE_STATS = {
+    "lp": ("lp__", float),
+    "log_prior": ("log_prior", float),
+    "acceptance_rate": ("accept_stat__", float),
+    "step_size": ("stepsize__", float),
+    "tree_depth": ("treedepth__", int),
+    "n_steps": ("n_leapfrog__", int),
+    "diverging": ("divergent__", bool),
+    "energy": ("energy__", float),
+}
+
+
+def sample(model: "Model[F]", settings: Settings) -> "F":
+    if settings.seed is None:
+        settings = replace(settings, seed=int(np.random.default_rng().integers(2**31)))
+    rng = np.random.default_rng(settings.seed)
+    program, tuning = model.program(), model.tuning
+    starts = np.array([model.initial_point(rng) for _ in range(settings.chains)])
+    dense = program.size <= LARGEST_DENSE if tuning.dense is None else tuning.dense
+    with Stan(program) as stan, progress_bar(settings.progress) as bar:
+        chains = Chains(stan, starts, rng, bar, np.eye(program.size) if dense else np.ones(program.size))
+        target_accept = settings.target_accept or tuning.target_accept
+        chains.warm_up(settings.warmup or tuning.warmup, target_accept, tuning.from_mode)
+        output, diagnostics = _draw(model, chains, settings.draws)
+    groups = {
+        "posterior": model.label(output),
+        "sample_stats": _sample_stats(output),
+        "unconstrained_posterior": xr.Dataset({"point": (("chain", "draw", "axis"), output.points(program))}),
+    }
+    coords = {"chain": np.arange(settings.chains), "draw": np.arange(output.values.shape[1])}
+    idata = xr.DataTree.from_dict({name: group.assign_coords(coords) for name, group in groups.items()})
+    observations = model.observations
+    idata["observed_data"] = xr.Dataset(
+        {"response": ((observations.unit, "item"), observations.responses.to_numpy())},
+        {
+            observations.unit: row_labels(observations.responses),
+            "item": list(map(str, observations.responses)),
+        },
+    )
+    idata.attrs = {"inference_library": "stanmi", "inference_library_version": version("stanmi")}
+    return model.fit_class(model, settings, idata, diagnostics, chains.inverse_metric)
+
+
+def row_labels(responses: Any) -> np.ndarray:
+    """The user's index where it can serve as a coordinate, and otherwise row numbers."""
+    index = responses.index
+    return index.to_numpy() if index.is_unique and index.nlevels == 1 else np.arange(len(index))
+
+
+def _draw(model: "Model[Any]", chains: Chains, draws: int | None) -> tuple[Output, Diagnostics]:
+    output = chains.draw(draws or FIRST_DRAWS)
+    restarts = 0
+    while True:
+        length = output.values.shape[1]
+        if draws is None and restarts < RESTARTS and output["divergent__"].any():
+            restarts += 1
+            chains.step_size *= SHORTER_STEP
+            output = chains.draw(length, "Sampling with shorter steps")
+            continue
+        diagnostics = diagnose(model.label(output).drop_vars(model.person_level), _sample_stats(output))
+        if draws is not None or diagnostics.mixed or length >= MOST_DRAWS:
+            return output, diagnostics
+        more = chains.draw(min(max(500, length // 2), MOST_DRAWS - length), "Sampling on to converge")
+        output = Output(output.columns, np.concatenate([output.values, more.values], axis=1))
+
+
+def _sample_stats(output: Output) -> xr.Dataset:
+    return xr.Dataset(
+        {
+            name: (("chain", "draw"), output[column].astype(kind))
+            for name, (column, kind) in SAMPLE_STATS.items()
+        }
+    )
