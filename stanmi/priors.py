@@ -14,6 +14,7 @@ from stanmi.inputs.answers import number
 ARGUMENTS = {
     "normal": ("mean", "sd"),
     "half_normal": ("sd",),
+    "inverse_gamma": ("shape", "scale"),
     "fixed": ("value",),
 }
 SMALLEST, LARGEST = 1e-6, 1e6
