@@ -3,7 +3,7 @@
 import math
 import numbers
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +15,12 @@ ARGUMENTS = {
     "normal": ("mean", "sd"),
     "half_normal": ("sd",),
     "inverse_gamma": ("shape", "scale"),
+    "gamma": ("shape", "rate"),
+    "lognormal": ("mean", "sd"),
+    "lkj": ("shape",),
+    "power": ("exponent",),
+    "laplace": (),
+    "horseshoe": (),
     "fixed": ("value",),
 }
 SMALLEST, LARGEST = 1e-6, 1e6
@@ -32,11 +38,15 @@ class Prior:
         return self.arguments[ARGUMENTS[self.distribution].index(argument)]
 
     def __repr__(self) -> str:
-        return f"{self.distribution}({', '.join(f'{value:.5g}' for value in self.arguments)})"
+        return _call(self.distribution, [f"{value:.5g}" for value in self.arguments])
 
     def widened(self, sd: float) -> "Prior":
         """The same prior with another spread, which is its last argument."""
         return Prior(self.distribution, (*self.arguments[:-1], sd), self.alternatives)
+
+
+def _call(distribution: str, arguments: Sequence[str]) -> str:
+    return f"{distribution}({', '.join(arguments)})" if arguments else distribution
 
 
 def normal(mean: float, sd: float) -> Prior:
@@ -49,10 +59,12 @@ def parse_prior(name: str, given: Any, default: Prior) -> Prior:
     distribution, values = default.distribution, [math.nan]
     if isinstance(given, Prior):
         distribution, values = given.distribution, list(given.arguments)
-    elif isinstance(given, str) and (call := re.fullmatch(r"([\w -]+)\((.*)\)", given.strip())):
+    elif isinstance(given, str) and (call := re.fullmatch(r"([\w -]+)(?:\((.*)\))?", given.strip())):
         distribution = call[1].strip().lower().replace("-", "_")
         distribution = {"n": "normal", "halfnormal": "half_normal"}.get(distribution, distribution)
-        values = [number(value) for value in call[2].split(",")]
+        values = [number(value) for value in call[2].split(",")] if call[2] else []
+        if not values and distribution == default.distribution == "power":
+            values = list(default.arguments)
     elif isinstance(given, numbers.Real) and not isinstance(given, bool):
         if "fixed" in allowed:
             distribution, values = "fixed", [float(given)]
@@ -62,14 +74,14 @@ def parse_prior(name: str, given: Any, default: Prior) -> Prior:
         values = [number(value) for value in given]
     arguments = ARGUMENTS[distribution] if distribution in allowed else ()
     if (
-        not arguments
+        distribution not in allowed
         or len(values) != len(arguments)
         or not all(
             (-LARGEST if argument == "mean" else SMALLEST) <= value <= LARGEST
             for argument, value in zip(arguments, values, strict=True)
         )
     ):
-        forms = " or ".join(f"'{form}({', '.join(ARGUMENTS[form])})'" for form in allowed)
+        forms = " or ".join(f"'{_call(form, ARGUMENTS[form])}'" for form in allowed)
         raise InputError(
             f"The prior {name!r} cannot be {given!r}. Write it as {forms}, with a spread from "
             f"{SMALLEST:g} to {LARGEST:g}. The default is '{default}'."

@@ -111,14 +111,26 @@ def in_numeric_order(column: pd.Series, missing: Any) -> tuple[np.ndarray, list[
     return np.append(places, -1)[codes], [int(level) for level in levels]
 
 
+def usual_missing_codes(levels: np.ndarray) -> np.ndarray:
+    usual = levels == np.round(levels)
+    usual[usual] = [bool(USUAL_MISSING_CODE.fullmatch(f"{level:.0f}")) for level in levels[usual]]
+    return usual
+
+
+def far_missing_codes(levels: np.ndarray) -> np.ndarray:
+    """Which of an item's distinct values, in order, look like missing codes and lie far from the rest."""
+    usual = usual_missing_codes(levels)
+    if usual.all():
+        return ~usual
+    scale = levels[~usual]
+    distance = np.maximum(scale[0] - levels, levels - scale[-1])
+    return usual & (distance > max(2 * np.ptp(scale), 4))
+
+
 def stray_codes(levels: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, bool]:
     """Which of an item's codes lie apart from its scale, and whether they are too far out to belong."""
-    usual = np.array([bool(USUAL_MISSING_CODE.fullmatch(f"{level:.0f}")) for level in levels])
-    if not usual.all():
-        scale = levels[~usual]
-        distance = np.maximum(scale[0] - levels, levels - scale[-1])
-        if (far := usual & (distance > max(2 * np.ptp(scale), 4))).any():
-            return far, True
+    if (far := far_missing_codes(levels)).any():
+        return far, True
     widest = int(np.diff(levels).argmax())
     below = np.arange(len(levels)) <= widest
     bulk = below if counts[below].sum() >= counts[~below].sum() else ~below
@@ -126,7 +138,8 @@ def stray_codes(levels: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, boo
     if bulk.sum() > 1 and gap > 10 * np.ptp(levels[bulk]):
         return ~bulk, True
     unbroken = bulk.sum() > 1 and np.ptp(levels[bulk]) == bulk.sum() - 1
-    return ~bulk & (unbroken and usual[~bulk].all() and gap >= (2 if levels[0] < 0 else 3)), False
+    usual = usual_missing_codes(levels[~bulk]).all()
+    return ~bulk & (unbroken and usual and gap >= (2 if levels[0] < 0 else 3)), False
 
 
 def check_stray_codes(frame: pd.DataFrame, items: OrdinalItems) -> None:

@@ -1,0 +1,119 @@
+"""What a factor model refuses in its data, and what it warns about."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from stanmi.cfa.constraints import FIXED, FREE, NEAR, untestable
+from stanmi.errors import InputError, count, listing, quote
+
+if TYPE_CHECKING:
+    from stanmi.cfa.model import CFA
+
+MOST_ITEMS = 200
+MOST_FACTORS = 20
+MOST_VALUES = 50_000  # groups x parameters of a group
+MOST_ANSWERS = 50_000_000  # people x items
+MOST_SCORES = 15_000  # people x factors, where the scores are sampled
+
+
+def require_within(what: str, size: int, limit: int) -> None:
+    if size > limit:
+        raise InputError(f"The model is too large: it has {size:,} {what}, and the limit is {limit:,}.")
+
+
+def require_labels(model: "CFA", index: pd.Index) -> None:
+    if (blank := model.groups.codes < 0).any():
+        raise InputError(
+            f"The group column {model.groups.name!r} is missing in {count(int(blank.sum()), 'row')}: "
+            f"{listing(index[blank])}. A factor model needs everyone's group. Remove those rows, or give "
+            "them a label of their own."
+        )
+
+
+def require_measured(model: "CFA") -> None:
+    """Every group must have answered some items of every factor."""
+    for g, f in np.argwhere(~(model.administered @ model.structure.pattern)):
+        raise InputError(
+            f"Nobody in group {quote(model.groups.labels[g])} answered any item of the factor "
+            f"{quote(model.structure.factors[f])}. Remove that group or that factor."
+        )
+
+
+def require_samplable_scores(model: "CFA") -> None:
+    people, factors = len(model.items.values), len(model.structure.factors)
+    advice = "Fit one or two factors at a time, or treat the items as continuous with ordered=False."
+    if model.observations.weighted:
+        raise InputError(
+            f"With {factors} ordinal factors each person's scores are sampled, and weights on their answers "
+            f"would then distort the loadings. {advice}"
+        )
+    if people * factors > MOST_SCORES:
+        raise InputError(
+            f"With {factors} ordinal factors each person's scores are sampled. {people:,} people make "
+            f"{people * factors:,} scores, and the limit is {MOST_SCORES:,}. {advice}"
+        )
+
+
+def require_spread(model: "CFA") -> None:
+    """A continuous item with one value in a group would drive that group's residual variance to zero."""
+    own = model.status_of("residual_variance") == FREE
+    by_group = pd.DataFrame(model.items.values).groupby(model.groups.codes)
+    constant = ((by_group.max() == by_group.min()) & (by_group.count() > 2)).to_numpy()
+    for g, i in np.argwhere(constant & own):
+        raise InputError(
+            f"Item {quote(model.items.names[i])} is constant in group {quote(model.groups.labels[g])}, so "
+            "that group's residual variance would be zero. Blank it there, pass ordered=True if it has a "
+            "few categories, or tie the residuals with equal=['residuals']."
+        )
+
+
+def resting_on_prior(model: "CFA") -> np.ndarray:
+    """(groups, terms): a group's own values for an item it lacks, or beside a category that it never used."""
+    items, terms, status = model.items, model.terms, model.constraints.status
+    unseen = ~model.administered[:, terms.i] & (terms.i >= 0).to_numpy()
+    pairs = (terms.parameter == "residual_covariance").to_numpy()
+    for p, pair in zip(np.flatnonzero(pairs), model.structure.pairs, strict=True):
+        both = ~np.isnan(items.values[:, pair]).any(axis=1)
+        unseen[:, p] = np.bincount(model.groups.codes, both, len(model.groups)) == 0
+    if items.ordinal:
+        empty = items.category_counts(model.groups.codes, len(model.groups), np.ones(len(items.values))) == 0
+        unseen[:, terms.parameter == "threshold"] = empty[:, items.higher] | empty[:, items.higher - 1]
+    if model.structure.tau_equivalent:
+        unseen[:, terms.parameter == "loading"] = False
+    return unseen & np.isin(status, (FREE, NEAR))
+
+
+def cautions(model: "CFA") -> list[str]:
+    items, terms, found = model.items, model.terms, []
+    thresholds = (
+        resting_on_prior(model) & model.administered[:, terms.i] & (terms.parameter == "threshold").to_numpy()
+    )
+    if thresholds.any():
+        cells = [f"{terms.name[t]} in {model.groups.labels[g]}" for g, t in np.argwhere(thresholds)]
+        found.append(
+            f"A group never used some category, so these thresholds rest on the prior: {listing(cells, 6)}. "
+            "`parameters()` marks them."
+        )
+    if idle := untestable(terms, items, model.constraints):
+        found.append(
+            f"The ties on {listing(idle)} test nothing: with so few categories, each group's own intercept "
+            "and residual variance make up for them. For those items this is the configural model again, "
+            "and a Bayes factor between the two would reflect only their priors."
+        )
+    if not items.ordinal and model.options["ordered"] is None:
+        ends = np.nanmin(items.values, axis=0), np.nanmax(items.values, axis=0)
+        binary = ~((items.values > ends[0]) & (items.values < ends[1])).any(axis=0)
+        if binary.any():
+            found.append(
+                f"{listing(items.names[i] for i in np.flatnonzero(binary))}: only two values, but fitted as "
+                "continuous. Pass ordered=True for a probit model, or ordered=False to confirm."
+            )
+    if stuck := terms.name[
+        model.freed & (model.constraints.status == FIXED).all(axis=0) & (terms.i < 0)
+    ].tolist():
+        found.append(
+            f"`free` names {listing(stuck)}, which this model does not identify, so they stay fixed."
+        )
+    return found

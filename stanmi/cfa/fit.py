@@ -1,0 +1,252 @@
+"""The results of a factor model."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from stanmi.cfa import effects, indices, parameters, scoring
+from stanmi.cfa.values import Values
+from stanmi.errors import InputError, choice, count, flag, listing, warn, whole_number
+from stanmi.fit import Fit
+from stanmi.tables import crossed, inset, summarise
+
+if TYPE_CHECKING:
+    from stanmi.cfa.model import CFA
+
+
+class CFAFit(Fit):
+    """A fitted factor model. Intervals are HDIs that hold `prob` of the posterior.
+
+    `idata["posterior"]` has each group's own `loading`, `intercept`, `threshold`, `residual_variance`,
+    `factor_mean`, `factor_sd` and so on, in the items' own units or, for ordinal items, in theta form.
+    """
+
+    model: "CFA"
+
+    @cached_property
+    def values(self) -> Values:
+        """The draws as arrays of (draws, groups, ...)."""
+        return self.model.values(self.posterior)
+
+    def summary(self, prob: float = 0.95) -> pd.DataFrame:
+        """Every parameter that is not fixed, with its HDI, bulk ESS and R-hat."""
+        table = super().summary(prob)
+        return table[table.parameter.isin(self._diagnostics.parameters.index)].reset_index(drop=True)
+
+    def constraints(self) -> pd.DataFrame:
+        """What is equal, approximately equal, free and fixed across the groups.
+
+        One row for each parameter: its `name` as `free=` spells it, its `status`, and the groups in which
+        it is fixed to identify the model (`fixed_in`, `fixed_at`).
+        """
+        return self.model.constraint_table()
+
+    def parameters(self, standardized: bool = False, form: str = "theta", prob: float = 0.95) -> pd.DataFrame:
+        """Each group's own parameters, by `parameter`, `item`, `factor`, `term` and `group`.
+
+        `term` names a threshold, a predictor, or the partner in a covariance. `status` says whether the
+        value is fixed, equal, approximate or free. `rests_on_prior` marks the values of an item that the
+        group was not given, and thresholds beside a category that it never used.
+
+        Parameters
+        ----------
+        standardized : bool
+            Rescale each group's factors and responses to variance 1 (lavaan's ``std.all``). Regression
+            coefficients stay per unit of the predictor.
+        form : {"theta", "delta"}
+            For ordinal items: whether the residual or the whole latent response has variance 1 in the
+            reference group. The delta form adds each `scale_factor`, one over the response's SD.
+        prob : float
+
+        Examples
+        --------
+        >>> fit.parameters(standardized=True).query("parameter == 'loading'")  # doctest: +SKIP
+        """
+        if choice("form", form, ("theta", "delta")) == "delta" and not self.model.items.ordinal:
+            raise InputError("The delta form is for ordinal items. For these, use standardized=True.")
+        return parameters.table(self, flag("standardized", standardized), form, prob)
+
+    def _comparable(self, what: str) -> np.ndarray:
+        """The factors whose `what` ("means" or "SDs") the model identifies."""
+        model = self.model
+        linked = model.constraints.means_linked if what == "means" else model.constraints.sds_linked
+        if len(model.groups) == 1:
+            raise InputError(f"Group {what} compare groups, and this model has one. Fit it with `group=`.")
+        if not linked.all():
+            factors = listing(np.array(model.structure.factors)[~linked])
+            problem = f"This model does not identify the group {what} of {factors}"
+            if not linked.any():
+                raise InputError(f"{problem}: {effects.remedy(model, what)}")
+            warn(f"{problem}, which are left out.")
+        return np.flatnonzero(linked)
+
+    def _by_factor_and_group(self, draws: np.ndarray, factors: np.ndarray, prob: float) -> pd.DataFrame:
+        names = [self.model.structure.factors[f] for f in factors]
+        return summarise(crossed(factor=names, group=self.model.groups.labels), draws[..., factors].mT, prob)
+
+    def group_means(self, prob: float = 0.95) -> pd.DataFrame:
+        """The factor means by `factor` and `group`, in the reference group's SDs from its mean.
+
+        With `predictors` they are adjusted means, at the predictors' average over all groups.
+
+        Raises
+        ------
+        InputError
+            If the invariance level does not identify them.
+        """
+        return self._by_factor_and_group(self.values.factor_mean, self._comparable("means"), prob)
+
+    def group_sds(self, prob: float = 0.95) -> pd.DataFrame:
+        """The factor SDs by `factor` and `group`; with `predictors`, the SDs that they leave unexplained."""
+        return self._by_factor_and_group(self.values.factor_sd, self._comparable("SDs"), prob)
+
+    def ranks(self, pairwise: bool = False, prob: float = 0.95) -> pd.DataFrame:
+        """The groups' ranks on each factor's mean, with 1 for the highest.
+
+        Returns
+        -------
+        pandas.DataFrame
+            By `factor` and `group`: the rank's `mean` and `sd`, its interval, and `p_highest` and
+            `p_lowest`. With `pairwise`, by `factor`, `group` and `other`: the difference of their means,
+            and the `probability` that the group's is the higher.
+        """
+        factors, model = self._comparable("means"), self.model
+        means, groups = self.values.factor_mean, pd.Index(model.groups.labels)
+        if not np.ptp(means[..., factors]):
+            raise InputError("This model holds the group means equal, so they have no ranks.")
+        if not flag("pairwise", pairwise):
+            ranks = (-means).argsort(axis=1).argsort(axis=1) + 1
+            ends = {"p_highest": 1, "p_lowest": len(groups)}
+            shares = {name: (ranks[..., factors] == end).mean(axis=0).T.ravel() for name, end in ends.items()}
+            return self._by_factor_and_group(ranks, factors, prob).assign(**shares)
+        tables = []
+        for f in factors:
+            for g, group in enumerate(groups):
+                differences = np.delete(means[:, [g], f] - means[..., f], g, axis=1)
+                labels = crossed(factor=[model.structure.factors[f]], group=[group], other=groups.delete(g))
+                tables.append(
+                    summarise(labels, differences, prob).assign(probability=(differences > 0).mean(axis=0))
+                )
+        return pd.concat(tables, ignore_index=True)
+
+    def dif(self, by: str = "item", against: str | None = None, prob: float = 0.95) -> pd.DataFrame:
+        """Item bias: how an item differs in a group, among people with equal factor scores.
+
+        Items whose loadings, intercepts and thresholds are held equal have no row, and neither has an item
+        in a group that was not given it.
+
+        Parameters
+        ----------
+        by : {"item", "parameter"}
+        against : {"reference", "common"}, optional
+            The baseline: the reference group (for an item that it lacks, the first group given it), or the
+            common values of an approximate or alignment model. Those are the default beyond two groups.
+        prob : float
+
+        Returns
+        -------
+        pandas.DataFrame
+            By `item` and `group`: the expected score minus the baseline's, averaged over the group's own
+            factor distribution (`mean`, `sd`, `lower`, `upper`), in the item's units or in categories;
+            `effect_size` with its limits, the root mean square of that difference in the item's SDs
+            (dMACS); `nonuniform`, whether a loading's interval excludes the baseline's; and `flagged`,
+            whether that is so or the interval of the expected score excludes zero.
+
+            By parameter: each difference in a loading, intercept or threshold, with `flagged`.
+
+        Raises
+        ------
+        InputError
+            If nothing links the groups' scales, so that bias cannot be told from impact.
+        """
+        return effects.dif(self, choice("`by` for dif", by, ("item", "parameter")), against, prob)
+
+    def reliability(self, prob: float = 0.95) -> pd.DataFrame:
+        """Omega by `factor` and `group`: the share of the sum score's variance that the factors explain.
+
+        The sum is over the factor's items that the group was given, with reverse-keyed ones turned round.
+        For ordinal items it is the sum of category numbers, not of latent responses.
+        """
+        return self._by_factor_and_group(
+            effects.omega(self), np.arange(len(self.model.structure.factors)), prob
+        )
+
+    def scores(self, data: Any = None, group: Any = None, draws: int = 400) -> pd.DataFrame:
+        """Factor scores: each person's posterior mean and SD, with the parameters' uncertainty included.
+
+        Scores compare across groups only if the model identifies `group_means`.
+
+        Parameters
+        ----------
+        data : frame, optional
+            Other people to score, with the items and any predictors as columns.
+        group : str or vector, optional
+            Their groups, unless `data` has the fit's group column.
+        draws : int
+            How many posterior draws to average over.
+
+        Returns
+        -------
+        pandas.DataFrame
+            One row per person, under the data's index. Each factor has a column, and one ending in `_sd`.
+        """
+        return scoring.scores(self, data, group, whole_number("draws", draws, 1))
+
+    def plausible_values(
+        self, n: int = 10, data: Any = None, group: Any = None, seed: int | None = None
+    ) -> pd.DataFrame:
+        """`n` draws of each person's factors, each under another posterior draw of the parameters.
+
+        The columns are named like `visual_1`. `data` and `group` are as for `scores`, and the default
+        `seed` follows from the fit's.
+        """
+        return scoring.plausible_values(self, whole_number("n", n, 1, len(self.values)), data, group, seed)
+
+    def ppc(self, draws: int = 300) -> pd.DataFrame:
+        """The discrepancy of the `observed` and of `replicated` data, and its `p`, by group and in "total".
+
+        For continuous items it is the likelihood ratio against free means and covariances. For ordinal
+        items it is the G-squared of all two-way tables. A `p` near 0 means misfit.
+        """
+        return indices.predictive_check(self, whole_number("draws", draws, 20))
+
+    def fit_indices(self, draws: int = 300, prob: float = 0.95) -> pd.DataFrame:
+        """How well the model reproduces the data, by `measure`.
+
+        "ppp" is the posterior predictive p of `ppc`, from `draws` replicates. "rmsea" and "cfi", for
+        continuous items, are the Bayesian versions, with the effective number of parameters in place of
+        their count. "srmr" is the root mean square of `residual_correlations`, and "largest_residual" the
+        largest of them in size.
+        """
+        return indices.fit_indices(self, whole_number("draws", draws, 20), prob)
+
+    def residual_correlations(self, prob: float = 0.95) -> pd.DataFrame:
+        """The `observed` correlation, polychoric if ordinal, minus the model's, by `item`, `other`, `group`."""
+        return indices.residual_correlations(self, prob)
+
+    def findings(self) -> list[tuple[str, str]]:
+        model, factors = self.model, self.model.structure.factors
+        groups = pd.Index(model.groups.labels)
+        loading = parameters.standardise(model, self.values.spaced(1000)).loading.mean(axis=0)
+        loading = np.where(model.administered[..., None], loading, np.nan)[:, *model.structure.loadings]
+        shown = pd.DataFrame(loading.T, model.terms.name[: loading.shape[1]].tolist(), groups).iloc[:, :6]
+        rest = f", in the first 6 of {len(groups)} groups" if len(groups) > 6 else ""
+        sections = [("Loadings", f"Standardised{rest}:\n{inset(shown, na_rep='-')}")]
+        if len(groups) == 1:
+            return sections
+        if not (linked := np.flatnonzero(model.constraints.means_linked)).size:
+            return [*sections, ("Group means", f"Not identified: {effects.remedy(model, 'means')}")]
+        means = self._by_factor_and_group(self.values.factor_mean, linked, 0.95)
+        means = means[np.arange(len(means)) % len(groups) > 0]
+        sections.append(("Group means", inset(means, max(12, len(factors)), index=False)))
+        if len(bias := effects.dif(self, "item", None, 0.95, quiet=True)):
+            flags = bias[bias.flagged].sort_values("effect_size", ascending=False)
+            text = f"{len(flags)} of {count(len(bias), 'item-by-group cell')} flagged."
+            if len(flags):
+                text += "\n" + inset(
+                    flags[["item", "group", "mean", "lower", "upper", "effect_size"]], index=False
+                )
+            sections.append(("Item bias", text))
+        return sections
