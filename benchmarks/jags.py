@@ -2,6 +2,7 @@
 
 import subprocess
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -35,60 +36,36 @@ def r_dump(values):
 
 def run_jags(model, data, inits, monitors, warmup, draws):
     """One process for each entry of `inits`, all at once. `model` is the path of a BUGS file."""
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        (folder / "data.R").write_text(r_dump(data))
-        processes = []
-        for chain, init in enumerate(inits):
-            seeded = init | {".RNG.name": "base::Mersenne-Twister", ".RNG.seed": chain + 1}
-            (folder / f"init{chain}.R").write_text(r_dump(seeded))
-            script = [
-                f'model in "{Path(model).resolve()}"',
-                'data in "data.R"',
-                "compile, nchains(1)",
-                f'parameters in "init{chain}.R"',
-                "initialize",
-            ]
-            process = subprocess.Popen(
-                ["stdbuf", "-o0", "jags"],
-                cwd=folder,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                text=True,
-            )
-            processes.append(process)
-            _send(process, script)
-        compiled = sum(map(_cpu_when_done, processes))
-        for chain, process in enumerate(processes):
-            script = [f"adapt {warmup // 2}", f"update {warmup // 2}"]
-            script += [
-                *(f"monitor {node}" for node in monitors),
-                f"update {draws}",
-                f"coda *, stem(c{chain})",
-            ]
-            _send(process, script)
-        total = sum(map(_cpu_when_done, processes))
-        for process in processes:
-            process.communicate("exit\n")
-        names = pd.read_csv(folder / "c0index.txt", sep=r"\s+", header=None)[0]
-        chains = [
-            np.loadtxt(folder / f"c{k}chain1.txt")[:, 1].reshape(len(names), -1) for k in range(len(inits))
-        ]
-    return JagsRun(dict(zip(names, np.stack(chains, axis=1), strict=True)), total - compiled, compiled)
+
+    def chain(seed, init):
+        with tempfile.TemporaryDirectory() as name:
+            folder = Path(name).resolve()
+            (folder / "data.R").write_text(r_dump(data))
+            seeded = init | {".RNG.name": "base::Mersenne-Twister", ".RNG.seed": seed}
+            (folder / "init.R").write_text(r_dump(seeded))
+            script = [f'model in "{Path(model).resolve()}"', 'data in "data.R"', "compile, nchains(1)"]
+            script += ['parameters in "init.R"', "initialize", "pwd"]
+            script += [f"adapt {warmup // 2}", f"update {warmup // 2}"]
+            script += [*(f"monitor {node}" for node in monitors), f"update {draws}", "pwd", "coda *", "exit"]
+            (folder / "script").write_text("\n".join(script) + "\n")
+            compiled, finished = _cpu_at_each_pwd(folder)
+            names = pd.read_csv(folder / "CODAindex.txt", sep=r"\s+", header=None)[0]
+            values = np.loadtxt(folder / "CODAchain1.txt")[:, 1].reshape(len(names), -1)
+        return names, values, finished - compiled, compiled
+
+    with ThreadPoolExecutor(len(inits)) as pool:
+        names, values, cpu, compiled = zip(*pool.map(chain, range(1, len(inits) + 1), inits), strict=True)
+    return JagsRun(dict(zip(names[0], np.stack(values, axis=1), strict=True)), sum(cpu), sum(compiled))
 
 
-def _send(process, script):
-    # JAGS answers `pwd` only when it has finished everything before it.
-    process.stdin.write("\n".join([*script, "pwd", ""]))
-    process.stdin.flush()
-
-
-def _cpu_when_done(process):
-    folder, console = psutil.Process(process.pid).cwd(), ""
-    for line in process.stdout:
-        console += line
-        if folder in line:
-            if "error" in console.lower():
-                break
-            return sum(psutil.Process(process.pid).cpu_times()[:2])
-    raise RuntimeError(f"JAGS failed:\n{console}")
+def _cpu_at_each_pwd(folder):
+    times, console = [], ""
+    command = ["stdbuf", "-o0", "jags", "script"]
+    with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process:
+        for line in map(bytes.decode, process.stdout):
+            console += line
+            if str(folder) in line:
+                times.append(sum(psutil.Process(process.pid).cpu_times()[:2]))
+    if len(times) != 2 or process.returncode:
+        raise RuntimeError(f"JAGS failed:\n{console}")
+    return times
