@@ -1,5 +1,7 @@
 """Bayesian measurement invariance with precompiled Stan programs."""
 
+from stanmi.comparison.sequences import invariance_ladder, prior_sensitivity
+from stanmi.comparison.table import bayes_factor, compare
 from stanmi.dcm import DCM, fit_dcm
 from stanmi.errors import ConvergenceWarning, InputError, InputWarning, SamplingError
 
@@ -9,5 +11,9 @@ __all__ = [
     "InputError",
     "InputWarning",
     "SamplingError",
+    "bayes_factor",
+    "compare",
     "fit_dcm",
+    "invariance_ladder",
+    "prior_sensitivity",
 ]

@@ -1,6 +1,7 @@
 """What every family's fit can do."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any, Self
 
@@ -8,9 +9,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from stanmi.comparison import bridge, criteria, kfold
 from stanmi.diagnostics import Diagnostics
 from stanmi.engine.chains import Settings
-from stanmi.errors import ConvergenceWarning, count, warn
+from stanmi.errors import ConvergenceWarning, InputError, count, warn
 from stanmi.tables import flatten, printout, summarise
 
 if TYPE_CHECKING:
@@ -43,6 +45,7 @@ class Fit(ABC):
         self.idata = idata
         self.inverse_metric = inverse_metric
         self._diagnostics = diagnostics
+        self._estimates: dict[str, Any] = {}
 
     @abstractmethod
     def findings(self) -> list[tuple[str, str]]:
@@ -75,6 +78,75 @@ class Fit(ABC):
         """
         settings = {name: changes.pop(name, value) for name, value in asdict(self.settings).items()}
         return self.model.update(**changes).fit(**settings)
+
+    def dif(self) -> pd.DataFrame:
+        """Differences in items between groups, with at least the columns `item` and `flagged`."""
+        raise InputError("This kind of model has no differences between groups.")
+
+    def _estimate(self, name: str, compute: Callable[..., Any], *arguments: Any) -> Any:
+        """Computed once for each set of arguments, but warned about every time."""
+        key = repr((name, arguments))
+        if key not in self._estimates:
+            self._estimates[key] = compute(self, *arguments)
+        return criteria.checked(name, self._estimates[key])
+
+    def loo(self) -> Any:
+        """PSIS leave-one-out cross-validation, with each row's own latent variables integrated out.
+
+        Returns ArviZ's result (`elpd`, `se`, `p`, `elpd_i`, `pareto_k`), with the `unit` that is left
+        out, `ok` and `problems` added. Rows with no answers are not counted.
+        """
+        return self._estimate("LOO", criteria.loo)
+
+    def waic(self) -> criteria.Elpd:
+        """WAIC on the scale of `loo`, from the same likelihood: `elpd`, `se`, `p` and `elpd_i`."""
+        return self._estimate("WAIC", criteria.waic)
+
+    def dic(self) -> criteria.Dic:
+        """DIC from the same likelihood as `loo`: `dic`, `p_d`, `dic_v`, `p_v` and `mean_deviance`."""
+        return self._estimate("DIC", criteria.dic)
+
+    def kfold(self, k: int | None = None, by: Any = None, seed: int = 0) -> criteria.Elpd:
+        """Cross-validation by refitting, for when Pareto k is bad or whole clusters are new.
+
+        Parameters
+        ----------
+        k : int, optional
+            The number of folds: by default 10, or the number of clusters if that is smaller.
+        by : str or vector, optional
+            Clusters, such as schools, whose rows are held out together. The default is single rows.
+        seed : int
+            For dealing the folds. Fits to the same rows get the same folds.
+        """
+        return criteria.checked("Cross-validation", kfold.kfold(self, k, by, seed))
+
+    def marginal_likelihood(
+        self, method: str = "auto", tolerance: float = 0.05, seed: int | None = None
+    ) -> bridge.MarginalLikelihood:
+        """The log marginal likelihood `log_ml` by bridge sampling, with its Monte Carlo error `mcse`.
+
+        Parameters
+        ----------
+        method : {"auto", "normal", "warp"}
+            "auto" uses the warped estimator where it lowers the error.
+        tolerance : float
+            More draws are taken, up to four times the fit's, until `mcse` is at most this.
+        seed : int, optional
+            The default follows from the fit's seed.
+
+        Raises
+        ------
+        InputError
+            If the fit is weighted.
+        SamplingError
+            If the error stays above 0.5.
+        """
+        return self._estimate("The marginal likelihood", bridge.marginal_likelihood, method, tolerance, seed)
+
+    def add_log_likelihood(self) -> xr.DataTree:
+        """Put the pointwise log likelihood and the log prior into `idata` for ArviZ, and return it."""
+        criteria.add_log_likelihood(self)
+        return self.idata
 
     def __repr__(self) -> str:
         sizes = self.posterior.sizes

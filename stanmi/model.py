@@ -71,7 +71,8 @@ class Model(ABC, Generic[F]):
     """A model with its data, checked and ready to fit.
 
     A family's constructor takes `formula, data=None`, its options by keyword, and `**others`. It passes
-    its `locals()` here, sets `priors` and `observations`, and adds to `cautions` whatever deserves an InputWarning.
+    its `locals()` here, sets `priors` and `observations`, and adds to `cautions` whatever deserves an
+    InputWarning.
     """
 
     title: ClassVar[str]

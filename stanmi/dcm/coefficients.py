@@ -66,7 +66,7 @@ def read_free(free: Any, terms: pd.DataFrame) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Coefficients:
-    """The reference group's value of every term, then each other group's differences in the `varying` ones."""
+    """The reference group's value of every term, then each other group's differences in `varying` terms."""
 
     terms: pd.DataFrame
     regressions: list[Regression]

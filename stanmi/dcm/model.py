@@ -90,6 +90,7 @@ class DCM(Model[DCMFit]):
         self.invariance = choice("invariance level", invariance, INVARIANCE)
         self.priors = resolve_priors(DEFAULT_PRIORS, priors)
         test = qmatrix.read_test(formula, self.scope)
+        self.scope.source = test.table
         self.q, self.items = test.q, test.q.index.tolist()
         self.network = read_network(hierarchy, list(self.q.columns), flag("strict", strict))
         self.profiles = self.network.profiles

@@ -1,4 +1,7 @@
-"""The Bayesian network on the attributes. A set of attributes is a bit mask, with Q's first column as bit 0."""
+"""The Bayesian network on the attributes.
+
+A set of attributes is a bit mask, with Q's first column as bit 0.
+"""
 
 import itertools
 from collections.abc import Mapping
@@ -66,7 +69,7 @@ class Network:
 
 def read_edges(hierarchy: Any) -> list[tuple[Any, Any]]:
     if isinstance(hierarchy, str):
-        edges = []
+        edges: list[tuple[Any, Any]] = []
         for statement in filter(None, names.split(hierarchy, r"[;\n]")):
             steps = [names.sum_of_names(step, hierarchy) for step in names.split(statement, "->|→")]
             if len(steps) < 2:

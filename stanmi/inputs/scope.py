@@ -42,6 +42,8 @@ class Scope:
             self.data = snapshot(self.data)
         self.remembered = dict(remembered or {})
         self.data_used = False
+        # The table that the responses came from, once known. Its other columns can be named later.
+        self.source: pd.DataFrame | None = None
 
     def variable(self, name: str) -> Any:
         """The entry of `data` or the caller's variable with this name, or None."""

@@ -1,0 +1,216 @@
+"""PSIS-LOO, WAIC and DIC, all from the same marginal likelihood of each row."""
+
+import warnings
+from dataclasses import dataclass, field, fields
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+import arviz_stats
+import numpy as np
+import xarray as xr
+from arviz_stats.base import array_stats
+
+from stanmi.comparison.pointwise import Pointwise, standard_error
+from stanmi.errors import ConvergenceWarning, InputError, count, warn
+from stanmi.tables import flatten
+
+if TYPE_CHECKING:
+    from stanmi.fit import Fit
+
+UNCONVERGED = "the fit has not converged"
+MOST_STORED = 250_000_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Estimate:
+    """`problems` lists the reasons not to trust it, and `ok` is whether there are none."""
+
+    problems: tuple[str, ...] = ()
+
+    @property
+    def ok(self) -> bool:
+        return not self.problems
+
+    def __getitem__(self, name: str) -> Any:
+        return getattr(self, name)
+
+
+def fit_problems(fit: "Fit") -> tuple[str, ...]:
+    return () if fit.diagnostics().ok else (UNCONVERGED,)
+
+
+def caveat(problems: tuple[str, ...]) -> str:
+    return f"\nUNRELIABLE: {'; '.join(problems)}." if problems else ""
+
+
+def checked(name: str, estimate: Any) -> Any:
+    if estimate.problems:
+        warn(f"{name} is unreliable: {'; '.join(estimate.problems)}.", ConvergenceWarning)
+    return estimate
+
+
+@dataclass(frozen=True, repr=False)
+class Elpd(Estimate):
+    """The expected log predictive density of a new `unit`, by WAIC or k-fold, and its penalty `p`."""
+
+    method: str
+    unit: str
+    elpd: float
+    se: float
+    p: float
+    elpd_i: xr.DataArray = field(compare=False)
+
+    def __repr__(self) -> str:
+        figures = f"elpd {self.elpd:.1f} (SE {self.se:.1f}), p {self.p:.1f}"
+        return f"{self.method}, predicting one {self.unit}: {figures}{caveat(self.problems)}"
+
+
+@dataclass(frozen=True, repr=False)
+class Dic(Estimate):
+    """The deviance information criterion; lower is better.
+
+    `dic` is `mean_deviance + p_d`, where `p_d` is the mean deviance less the deviance at the posterior
+    mean. `dic_v` uses `p_v`, half the variance of the deviance, instead.
+    """
+
+    dic: float
+    dic_v: float
+    p_d: float
+    p_v: float
+    mean_deviance: float
+
+    def __repr__(self) -> str:
+        return (
+            f"DIC {self.dic:.1f} with p_d {self.p_d:.1f}; {self.dic_v:.1f} with p_v {self.p_v:.1f}; "
+            f"mean deviance {self.mean_deviance:.1f}{caveat(self.problems)}"
+        )
+
+
+class _Loo:
+    """What stanmi adds to ArviZ's result."""
+
+    unit: str
+    problems: tuple[str, ...]
+
+    @property
+    def ok(self) -> bool:
+        return not self.problems
+
+    def __str__(self) -> str:
+        heading = f"Leaving out one {self.unit} at a time, with its own latent variables integrated out."
+        return f"{heading}\n{super().__str__()}{caveat(self.problems)}"
+
+    __repr__ = __str__
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _blank_loo, (type(self).__bases__[1],), self.__dict__
+
+
+@cache
+def _loo_class(arviz_class: type) -> type:
+    # ArviZ's versions return different classes, so ours derives from whichever it was given.
+    return type("Loo", (_Loo, arviz_class), {})
+
+
+def _blank_loo(arviz_class: type) -> Any:
+    return object.__new__(_loo_class(arviz_class))
+
+
+def psis_loo(log_likelihood: np.ndarray, efficiency: float) -> Any:
+    """ArviZ's LOO of a (draws, rows) array."""
+    rows = xr.Dataset(
+        {"response": (("row", "chain", "draw"), np.ascontiguousarray(log_likelihood.T)[:, None])}
+    )
+    with warnings.catch_warnings():
+        # Its warnings would describe one chunk; `loo` warns once about them all.
+        warnings.simplefilter("ignore")
+        return arviz_stats.loo(
+            xr.DataTree.from_dict({"log_likelihood": rows}), pointwise=True, reff=efficiency
+        )
+
+
+def relative_ess(fit: "Fit") -> float:
+    """Effective draws per draw, averaged over the parameters as ArviZ does for LOO."""
+    draws = flatten(fit.posterior.drop_vars(fit.model.person_level))[1]
+    varying = np.moveaxis(draws[..., np.ptp(draws, axis=(0, 1)) > 0], -1, 0)
+    return float(array_stats.ess(varying, method="mean", relative=True).mean())
+
+
+def loo(fit: "Fit") -> Any:
+    pointwise, posterior, efficiency = Pointwise.of(fit.model), fit.posterior, relative_ess(fit)
+    elpd, pareto_k = np.empty((2, len(pointwise.patterns)))
+    lppd = 0.0
+    for part, values in pointwise.chunks(posterior):
+        try:
+            chunk = psis_loo(values, efficiency)
+        except ValueError as error:
+            raise InputError(
+                f"LOO needs more distinct draws than this fit has ({error}). Raise `draws`."
+            ) from None
+        elpd[part], pareto_k[part] = chunk.elpd_i, chunk.pareto_k
+        lppd += log_mean_exp(values) @ pointwise.counts[part]
+    elpd_i, k = pointwise.by_row(elpd), pointwise.by_row(pareto_k)
+    unit, problems = fit.model.observations.unit, fit_problems(fit)
+    if high := int((~(k <= chunk.good_k)).sum()):
+        problems += (f"Pareto k is above {chunk.good_k:.2f} in {count(high, 'row')}, so use kfold()",)
+    result = _blank_loo(type(chunk))
+    result.__dict__ |= {each.name: getattr(chunk, each.name) for each in fields(chunk)} | {
+        "elpd": float(elpd_i.sum()),
+        "se": standard_error(elpd_i),
+        "p": float(lppd - elpd_i.sum()),
+        "n_data_points": len(elpd_i),
+        "elpd_i": elpd_i,
+        "pareto_k": k,
+        "log_weights": None,
+        "warning": bool(problems),
+        "unit": unit,
+        "problems": problems,
+    }
+    return result
+
+
+def log_mean_exp(values: np.ndarray) -> np.ndarray:
+    peak = values.max(axis=0)
+    return peak + np.log(np.exp(values - peak).mean(axis=0))
+
+
+def waic(fit: "Fit") -> Elpd:
+    pointwise = Pointwise.of(fit.model)
+    lppd, penalty = np.empty((2, len(pointwise.patterns)))
+    for part, values in pointwise.chunks(fit.posterior):
+        lppd[part], penalty[part] = log_mean_exp(values), values.var(axis=0, ddof=1)
+    elpd_i, p = pointwise.by_row(lppd - penalty), float(penalty @ pointwise.counts)
+    unit = fit.model.observations.unit
+    return Elpd(
+        "WAIC", unit, float(elpd_i.sum()), standard_error(elpd_i), p, elpd_i, problems=fit_problems(fit)
+    )
+
+
+def dic(fit: "Fit") -> Dic:
+    pointwise = Pointwise.of(fit.model)
+    counts = pointwise.counts
+
+    def deviance(posterior: xr.Dataset) -> Any:
+        return -2 * sum(values @ counts[part] for part, values in pointwise.chunks(posterior))
+
+    draws = deviance(fit.posterior)
+    mean, p_v = float(draws.mean()), float(draws.var(ddof=1) / 2)
+    p_d = mean - float(deviance(fit.posterior.mean(["chain", "draw"], keepdims=True))[0])
+    problems = fit_problems(fit)
+    if p_d < 0:
+        problems += ("p_d is negative, as the posterior mean fits poorly, so use dic_v or loo()",)
+    return Dic(mean + p_d, mean + p_v, p_d, p_v, mean, problems=problems)
+
+
+def add_log_likelihood(fit: "Fit") -> None:
+    pointwise, posterior = Pointwise.of(fit.model), fit.posterior
+    shape = posterior.sizes["chain"], posterior.sizes["draw"]
+    if (size := shape[0] * shape[1] * len(pointwise.rows)) > MOST_STORED:
+        raise InputError(
+            f"The pointwise log likelihood would take {8 * size / 1e9:.1f} GB; the limit is "
+            f"{8 * MOST_STORED / 1e9:.0f} GB. loo(), waic() and dic() work without storing it."
+        )
+    values = np.hstack([values for _, values in pointwise.chunks(posterior)]).reshape(*shape, -1)
+    coords = {name: posterior[name] for name in ("chain", "draw")}
+    fit.idata["log_likelihood"] = xr.Dataset({"response": pointwise.by_row(values, "chain", "draw")}, coords)
+    fit.idata["log_prior"] = xr.Dataset({"log_prior": fit.idata["sample_stats"]["log_prior"]})

@@ -1,0 +1,129 @@
+"""Sequences of refits: the invariance ladder and prior sensitivity."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from stanmi.comparison.table import WIDE_PRIORS, bayes_factor, compare, read_criteria
+from stanmi.errors import InputError, listing
+from stanmi.fit import Fit
+from stanmi.priors import parse_prior
+
+
+def _text(table: pd.DataFrame, label: str) -> str:
+    """The table with its long text moved beneath it."""
+    prose = [column for column in ("constraints", "flagged_items", "note") if column in table]
+    lines = [table.drop(columns=prose).to_string(index=False, float_format="{:.2f}".format)]
+    for column in prose:
+        entries = [
+            f"  {name}: {entry}" for name, entry in zip(table[label], table[column], strict=True) if entry
+        ]
+        lines += [f"{column.replace('_', ' ').capitalize()}:", *entries] if entries else []
+    return "\n".join(lines)
+
+
+class Ladder(NamedTuple):
+    """`fits` by step, and their `compare` table with each step's `constraints`."""
+
+    fits: dict[str, Fit]
+    table: pd.DataFrame
+
+    def __repr__(self) -> str:
+        return _text(self.table, "model") + (f"\n{WIDE_PRIORS}" if "log_bf" in self.table else "")
+
+
+class PriorSensitivity(NamedTuple):
+    """`fits` by scale of the `prior`, a `table` with a row for each, and their `dif` tables stacked."""
+
+    fits: dict[float, Fit]
+    table: pd.DataFrame
+    dif: pd.DataFrame
+    prior: str
+
+    def __repr__(self) -> str:
+        return (
+            f"The scale is that of the prior {self.prior!r}. A positive log_bf favours invariant items.\n"
+            f"{_text(self.table, 'scale')}\n"
+            "Wide priors favour invariance, because they spread their mass over differences that the data "
+            "rule out. Choose the scale by the size of difference that is plausible."
+        )
+
+
+def _require_fit(fit: Any, call: str) -> None:
+    if not isinstance(fit, Fit):
+        raise InputError(f"{call} takes a fit, such as fit_dcm returns, not a {type(fit).__name__}.")
+
+
+def _refit(fit: Fit, changes: Mapping[str, Any]) -> Fit:
+    current = {"formula": fit.model.formula, **fit.model.options}
+    same = all(np.array_equal(current.get(name), value) for name, value in changes.items())
+    return fit if same else fit.update(**changes)
+
+
+def invariance_ladder(fit: Fit, criteria: Iterable[str] | None = None) -> Ladder:
+    """Fit the family's standard sequence of invariance models, and compare them.
+
+    Each step keeps the data, priors, `free` list and sampling options of `fit`. `criteria` is `compare`'s.
+
+    Examples
+    --------
+    >>> fits, table = invariance_ladder(fit)  # doctest: +SKIP
+    """
+    _require_fit(fit, "invariance_ladder")
+    criteria = read_criteria(criteria, {"fit": fit})
+    fits = {step: _refit(fit, changes) for step, changes in fit.model.ladder().items()}
+    table = compare(fits, criteria)
+    table.insert(1, "constraints", [step.model.constraint_summary() for step in fits.values()])
+    return Ladder(fits, table)
+
+
+def prior_sensitivity(fit: Fit, scales: Iterable[float] | None = None) -> PriorSensitivity:
+    """Refit with other scales for the prior on item differences, to see which conclusions depend on it.
+
+    Parameters
+    ----------
+    fit
+        A fit in which items may differ between groups.
+    scales : list of float, optional
+        The default runs from an eighth of the fit's own scale to twice it.
+
+    Returns
+    -------
+    PriorSensitivity
+        Its `table` has, by `scale`: `log_bf` for invariant items over this model, with `log_bf_mcse`;
+        `n_flagged` and `flagged_items` from `dif`; and `ok` and `note` as in `compare`.
+
+    Examples
+    --------
+    >>> print(prior_sensitivity(fit, scales=[0.25, 0.5, 1, 2]))  # doctest: +SKIP
+    """
+    _require_fit(fit, "prior_sensitivity")
+    read_criteria(["bf"], {"fit": fit})
+    question = fit.model.sensitivity()
+    own = fit.model.priors[question.prior]
+    if scales is None:
+        scales = [own.arguments[-1] * factor for factor in (0.125, 0.25, 0.5, 1, 2)]
+    if not pd.api.types.is_list_like(scales) or not (scales := list(scales)):
+        raise InputError("`scales` must be a list of positive numbers.")
+    priors = [parse_prior(question.prior, own.widened(scale).arguments, own) for scale in scales]
+    invariant = _refit(fit, question.null)
+    fits, rows, difs = {}, [], []
+    for prior in priors:
+        scale, changed = prior.arguments[-1], {**(fit.model.options["priors"] or {}), question.prior: prior}
+        fits[scale] = fit if prior == own else fit.update(priors=changed)
+        evidence, dif = bayes_factor(invariant, fits[scale]), fits[scale].dif()
+        difs.append(dif.assign(scale=scale)[["scale", *dif.columns]])
+        rows.append(
+            {
+                "scale": scale,
+                "log_bf": evidence.log_bf,
+                "log_bf_mcse": evidence.mcse,
+                "n_flagged": int(dif["flagged"].sum()),
+                "flagged_items": listing(dif["item"][dif["flagged"]].unique(), len(dif)),
+                "ok": evidence.ok,
+                "note": "; ".join(evidence.problems),
+            }
+        )
+    return PriorSensitivity(fits, pd.DataFrame(rows), pd.concat(difs, ignore_index=True), question.prior)

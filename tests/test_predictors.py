@@ -1,0 +1,42 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import stanmi
+from stanmi.inputs.predictors import read_predictors
+from stanmi.inputs.scope import Scope
+
+FRAME = pd.DataFrame({"age": [20, 30, 40, 70], "school": ["b", "a", "b", "a"], "grade": [1, 2, 2, 1]})
+
+
+def read(terms, frame=FRAME):
+    return read_predictors(terms, Scope(frame), frame)
+
+
+def test_new_rows_keep_the_levels_and_scaling():
+    predictors = read("center(age) + school + C(grade)")
+    np.testing.assert_allclose(predictors.matrix, [[-20, 1, 0], [-10, 0, 1], [0, 1, 1], [30, 0, 0]])
+    np.testing.assert_allclose(predictors.of_new_rows(FRAME.tail(1)), predictors.matrix[3:])
+    with pytest.raises(stanmi.InputError, match="'c'"):
+        predictors.of_new_rows(FRAME.assign(school="c"))
+
+
+def test_numbers_saved_as_text_are_numbers():
+    np.testing.assert_allclose(read("age", FRAME.astype(str)).matrix, read("age").matrix)
+
+
+@pytest.mark.parametrize(
+    ("terms", "frame", "message"),
+    [
+        ("height", FRAME, "names 'height'"),
+        ("age +", FRAME, "Cannot read"),
+        ("y ~ age", FRAME, "must be terms"),
+        ("0 + age", FRAME, "cannot remove the intercept"),
+        ("age", FRAME.assign(age=[1, 2, None, 3]), "'age' is missing in rows 2"),
+        ("age", FRAME.assign(age=["1", "2", ".", "3"]), "mixes numbers with '.'"),
+        ("age + months", FRAME.assign(months=FRAME.age * 12), "'months' are constant or follow"),
+    ],
+)
+def test_bad_predictors(terms, frame, message):
+    with pytest.raises(stanmi.InputError, match=message):
+        read(terms, frame)
