@@ -27,7 +27,7 @@ def build(n_items=4, n_factors=1, categories=None, extra="", sizes=(25, 20), **o
         factors(n_factors, n_items) + extra, data, group="g", ordered=categories is not None, **options
     )
     if categories is not None and n_factors < 4:
-        model.rule = Grid(n_factors, *{1: (0.15, 9), 2: (0.25, 7.5), 3: (0.4, 6.5)}[n_factors])
+        model.rule = Grid(n_factors, *{1: (0.15, 9), 2: (0.2, 7.5), 3: (0.4, 6.5)}[n_factors])
     return model
 
 
