@@ -64,8 +64,8 @@ with tempfile.TemporaryDirectory() as folder, cmdstanpy.disable_logging():
 
 theirs = ess / gradients / seconds
 print(
-    f"Looping program: {1000 * seconds:.1f} ms a gradient, {gradients / ess:.0f} gradients per effective draw "
-    f"with Stan's defaults, so {theirs:.2f} effective draws per CPU second."
+    f"Looping program: {1000 * seconds:.1f} ms a gradient, {gradients / ess:.0f} gradients per effective "
+    f"draw with Stan's defaults, so {theirs:.2f} effective draws per CPU second."
 )
 verdict("times the looping program", ours / theirs, at_least=100)
 verdict("peak MB", cost.peak_mb, at_most=1000)

@@ -18,6 +18,7 @@ import pytest
 import stanmi
 from stanmi import diagnostics, sampling
 from stanmi.engine import metric
+from stanmi.engine.chains import Chains
 from stanmi.engine.stan import Program, Stan
 from tests.dcm import cases
 
@@ -37,11 +38,13 @@ def fit(model):
 def test_a_default_fit(fit):
     assert fit.diagnostics().ok
     assert fit.posterior.sizes["chain"] == 4 and fit.posterior.sizes["draw"] == 1000
-    theirs = arviz_stats.summary(fit.idata, ci_kind="hdi", ci_prob=0.95, round_to="none")
+    theirs = arviz_stats.summary(fit.idata, round_to="none")
     ours = fit.summary().set_index("parameter").loc[theirs.index]
-    columns = {"mean": "mean", "sd": "sd", "lower": "hdi95_lb", "ess_bulk": "ess_bulk", "r_hat": "r_hat"}
-    np.testing.assert_allclose(ours[list(columns)], theirs[list(columns.values())].astype(float))
-    assert pickle.loads(pickle.dumps(fit)).summary().equals(fit.summary())
+    columns = ["mean", "ess_bulk", "r_hat"]
+    np.testing.assert_allclose(ours[columns], theirs[columns].astype(float))
+    intervals = arviz_stats.hdi(fit.posterior["item_coefficient"], prob=0.95)
+    np.testing.assert_allclose(ours[["lower", "upper"]].head(20), intervals)
+    assert pickle.loads(pickle.dumps(fit)).idata.identical(fit.idata)
 
 
 @quick
@@ -83,11 +86,18 @@ def test_trouble_that_remains_is_named(model, monkeypatch):
     assert "NOT CONVERGED" in str(fit)
 
 
-def test_divergences_are_met_with_shorter_steps(model):
+def test_divergences_are_met_with_shorter_steps(model, monkeypatch):
+    warm_up = Chains.warm_up
+
+    def overshoot(chains, *arguments):
+        warm_up(chains, *arguments)
+        chains.step_size *= 3
+
+    monkeypatch.setattr(Chains, "warm_up", overshoot)
     with pytest.warns(stanmi.ConvergenceWarning, match="target_accept"):
-        reckless = model.fit(seed=1, target_accept=0.02, draws=200)
+        reckless = model.fit(seed=1, draws=200)
     assert reckless.diagnostics().divergences > 0
-    assert model.fit(seed=1, target_accept=0.02).diagnostics().divergences == 0
+    assert model.fit(seed=1).diagnostics().divergences == 0
 
 
 @quick

@@ -42,8 +42,9 @@ class MarginalLikelihood(Estimate):
 
     def __repr__(self) -> str:
         return (
-            f"Log marginal likelihood {self.log_ml:.3f} (Monte Carlo error {self.mcse:.3f}), by {self.method} "
-            f"bridge sampling on {self.posterior_draws:,} + {self.proposal_draws:,} draws{caveat(self.problems)}"
+            f"Log marginal likelihood {self.log_ml:.3f} (Monte Carlo error {self.mcse:.3f}), by "
+            f"{self.method} bridge sampling on {self.posterior_draws:,} posterior and "
+            f"{self.proposal_draws:,} proposal draws{caveat(self.problems)}"
         )
 
 
@@ -166,7 +167,7 @@ def marginal_likelihood(fit: "Fit", method: str, tolerance: float, seed: int | N
 
 def _longer_chains(fit: "Fit", points: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, int]:
     """The chains continued to twice their length, and the divergences on the way. The fit is unchanged."""
-    program, step_size = fit.model.program(), float(fit.idata["sample_stats"]["step_size"][0, -1])
+    program, step_size = fit.model.program(), float(fit.idata["sample_stats"]["step_size"].values[0, -1])
     with Stan(program) as stan, progress_bar(fit.settings.progress) as bar:
         chains = Chains(stan, points[:, -1], rng, bar, fit.inverse_metric, step_size)
         more = chains.draw(max(500, points.shape[1]), "Sampling on for the bridge")

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def _clusters(fit: "Fit", by: Any, rows: np.ndarray) -> tuple[np.ndarray, str]:
-    """A code from 0 for each of the rows, shared by those that are held out together, and what it stands for."""
+    """Codes from 0 that rows share if they are held out together, and what the codes stand for."""
     observations = fit.model.observations
     if by is None or (isinstance(by, str) and by == observations.unit and by not in observations.labels):
         return np.arange(len(rows)), observations.unit

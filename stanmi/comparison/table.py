@@ -42,8 +42,8 @@ class BayesFactor(Estimate):
 
     def __repr__(self) -> str:
         return (
-            f"Log Bayes factor {self.log_bf:.2f} (Monte Carlo error {self.mcse:.2f}) for the first model over "
-            f"the second; Bayes factor {self.bf:.3g}.\n{WIDE_PRIORS}{caveat(self.problems)}"
+            f"Log Bayes factor {self.log_bf:.2f} (Monte Carlo error {self.mcse:.2f}) for the first model "
+            f"over the second; Bayes factor {self.bf:.3g}.\n{WIDE_PRIORS}{caveat(self.problems)}"
         )
 
 
@@ -129,7 +129,7 @@ def compare(fits: Mapping[Any, Fit], criteria: Iterable[str] | None = None) -> p
     for criterion in read_criteria(criteria, fits):
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             method = _marginal_likelihood if criterion == "bf" else getattr(Fit, criterion)
-            results = [method(fit) for fit in fits.values()]
+            results: list[Any] = [method(fit) for fit in fits.values()]
         if criterion == "dic":
             columns |= {figure: [result[figure] for result in results] for figure in ("dic", "p_d", "p_v")}
             shared, figures = [], ""

@@ -47,7 +47,7 @@ class DCMFit(Fit):
         }
         return pd.DataFrame(labels)
 
-    def _own_terms(self, part: str) -> tuple[np.ndarray, np.ndarray]:
+    def _own_terms(self, part: str) -> tuple[np.ndarray, ...]:
         """Term and group of each reference value and each difference in one part of the model."""
         coefficients = self.model.coefficients
         return np.nonzero(

@@ -178,7 +178,7 @@ class DCM(Model[DCMFit]):
 
     def _set_observations(self, test: qmatrix.Test, weights: Any, missing: Any) -> None:
         answers = binary(test.responses, missing)
-        answered = (answers >= 0).any(axis=1)
+        answered = answers.max(axis=1) >= 0
         self.patterns = Patterns.find(answers, self.groups.codes, np.full(len(self.items), 2))
         row_weights = np.ones(len(answers))
         if weights is not None:
@@ -202,7 +202,7 @@ class DCM(Model[DCMFit]):
         )
 
     def _note_gaps(self, test: qmatrix.Test, used: list[str | None], missing: Any) -> None:
-        self.cautions += test.cautions + qmatrix.identification_cautions(self.q)
+        self.cautions += test.cautions + self.groups.cautions + qmatrix.identification_cautions(self.q)
         taken = Names([*self.items, *filter(None, used)], "column")
         self.unused = [label for label in test.table.columns if label not in taken] if test.whole else []
         strays = [

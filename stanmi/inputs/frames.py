@@ -63,6 +63,12 @@ def as_frame(value: Any, what: str) -> pd.DataFrame:
                 f"{what} has one column, named {str(frame.columns[0])[:60]!r}: its file was read with "
                 f"the wrong separator. Read it with sep={separator!r}."
             )
+    nameless = sum(is_unnamed(label) and column.notna().any() for label, column in frame.items())
+    if nameless >= max(2, frame.shape[1] / 2):
+        raise InputError(
+            f"Most columns of {what} have no name ({listing(frame.columns, 4)}). If the file has a title or "
+            "a second header above the names, read it with skiprows=."
+        )
     return frame
 
 
@@ -79,10 +85,8 @@ def select(frame: pd.DataFrame, names: list[Any], what: str) -> pd.DataFrame:
     """The named columns, in the order given and under the frame's own labels."""
     columns = Names(frame.columns, "column")
     if absent := [name for name in names if name not in columns]:
-        unnamed = sum(map(is_unnamed, frame.columns)) > frame.shape[1] / 2
-        hint = " Most have no name: if a title stands above the header, use skiprows=." if unnamed else ""
         raise InputError(
-            f"{what} has no column for {listing(absent)}. Its columns are {listing(frame.columns, 12)}.{hint}"
+            f"{what} has no column for {listing(absent)}. Its columns are {listing(frame.columns, 12)}."
         )
     positions = pd.Index([columns.position(name) for name in names])
     if positions.has_duplicates:

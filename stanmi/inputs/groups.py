@@ -13,6 +13,7 @@ from stanmi.inputs.names import Names, key
 from stanmi.inputs.scope import Scope
 
 MOST_GROUPS = 200
+SMALL_GROUP = 3
 EVERYONE = "all"
 
 
@@ -35,6 +36,13 @@ class Groups:
         """Each row's label, as `Observations.labels` holds it."""
         labels = pd.Categorical.from_codes(self.codes, pd.Index(self.labels))
         return pd.DataFrame({} if self.name is None else {self.name: labels}, index)
+
+    @property
+    def cautions(self) -> list[str]:
+        tiny = [label for label, size in zip(self.labels, self.sizes, strict=True) if size < SMALL_GROUP]
+        if len(self) == 1 or not tiny:
+            return []
+        return [f"Fewer than {SMALL_GROUP} people have the group label {listing(tiny)}. Is it mistyped?"]
 
     def describe(self) -> str:
         parts = [f"{label} {size:,}" for label, size in zip(self.labels, self.sizes, strict=True)]
@@ -67,11 +75,11 @@ def read_labels(column: pd.Series, what: str) -> tuple[np.ndarray, list[Any]]:
     codes, found = distinct(column)
     spellings = defaultdict(list)
     for label in found:
-        spellings[key(label)].append(label)
+        spellings[key(label).rstrip(".\0")].append(label)
     for alike in spellings.values():
         if len(alike) > 1:
             raise InputError(
-                f"{what} has the labels {listing(alike)}, which differ only in case, spaces or type. "
+                f"{what} has the labels {listing(alike)}, which differ only in how they are typed. "
                 "Spell them alike if they are one, or rename them if they are not."
             )
     if isinstance(column.dtype, pd.CategoricalDtype):

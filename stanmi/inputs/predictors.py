@@ -3,6 +3,7 @@
 import re
 import warnings
 from dataclasses import dataclass
+from keyword import iskeyword
 
 import numpy as np
 import pandas as pd
@@ -52,9 +53,16 @@ def _parse(terms: str) -> Formula:
         raise InputError(f"Cannot read the predictors {terms!r}: {str(error).splitlines()[0]}") from None
 
 
+def _names(terms: str) -> list[str]:
+    """formulaic's own list misses the arguments of stateful transforms, such as center(age)."""
+    tokens = re.findall(r"""`([^`]+)`|'[^']*'|"[^"]*"|(?<![\w.])([^\W\d][\w.]*+)(?!\s*(?:\(|=[^=]))""", terms)
+    found = {quoted or bare for quoted, bare in tokens} - {""}
+    return sorted(name for name in found if not name.startswith(("contr.", "np.")) and not iskeyword(name))
+
+
 def _variables(terms: str, scope: Scope, frame: pd.DataFrame) -> pd.DataFrame:
     columns = {}
-    for name in sorted(map(str, _parse(terms).required_variables)):
+    for name in _names(terms):
         column = scope.column(name, frame, "A predictor")
         codes, values = distinct(column)
         if (codes < 0).any():

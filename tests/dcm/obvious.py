@@ -107,10 +107,10 @@ class Obvious:
     def prevalence(self, values, group, profile):
         probability = 1
         for attribute in self.attributes:
-            p = expit(self.logit(values, group, "network", attribute, profile))
+            logit = self.logit(values, group, "network", attribute, profile)
             if self.strict and not set(self.inputs["network", attribute]) <= profile:
-                p = 0
-            probability = probability * (p if attribute in profile else 1 - p)
+                logit = -np.inf
+            probability = probability * expit(logit if attribute in profile else -logit)
         return probability
 
     def log_joint(self, values, group, answers):

@@ -170,6 +170,8 @@ ERRORS = [
     ({"x": X + 1}, "coded 1/2"),
     ({"x": X.head(0)}, "empty"),
     ({"x": pd.read_csv(io.StringIO(X.to_csv(sep=";")))}, "wrong separator"),
+    ({"x": pd.read_csv(io.StringIO("Spring test" + "," * 9 + "\n" + X.to_csv()))}, "skiprows"),
+    ({"group": ["f", "f.", "m"] * 10}, r"'f' and 'f\.'"),
     ({"missing": 0}, "answers themselves"),
     ({"formula": "X"}, "must read 'X ~ Q'"),
     ({"formula": "Y ~ Q"}, "names 'Y'"),
@@ -225,6 +227,7 @@ def test_bad_sampling_options(setting):
         ({"q": Q.drop("E9")}, "no row in Q.*'E9'"),
         ({"q": Q.drop(["E1", "E4"])}, "fewer than three items measure 'A'; no item measures 'A' alone"),
         ({"q": Q.assign(D=Q.A)}, "'A' and 'D' are measured by the same items"),
+        ({"group": ["fem"] + ["f"] * 29}, "label 'fem'. Is it mistyped"),
         ({"x": X.assign(E2=np.nan)}, "Nobody answered 'E2'"),
     ],
 )

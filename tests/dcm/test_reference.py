@@ -72,12 +72,12 @@ def standardised_gaps(fit, stored):
     ) / table.sd
 
 
-def test_mdm_agrees_with_cdm(shared):
+def test_mdm_converges_and_agrees_with_cdm(shared):
     fit = load(shared, "mdm").fit(seed=1)
     assert fit.diagnostics().ok
-    gaps = standardised_gaps(fit, shared.reference("dcm_mdm")["fits"]["two_class"])
-    # With 142 people a posterior mean lies inside an estimate that is near 0 or 1.
-    assert gaps.abs().max() < 1
+    # With 142 people the default priors pull CDM's guessing rates of 0.03 inwards, so compare without them.
+    wide = fit.update(priors={"item_intercept": 5, "item_main": 5})
+    assert standardised_gaps(wide, shared.reference("dcm_mdm")["fits"]["two_class"]).abs().max() < 1
 
 
 @pytest.mark.slow
