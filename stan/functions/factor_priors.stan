@@ -21,8 +21,8 @@ vector bounded_jacobian(vector unbounded, array[] int bounded, data vector width
 
 /**
  * Deviations from raw values, in units of their posterior SD given the prior's `spread` and the data's
- * `error`: centred where the data are strong and non-centred where they are weak. A positive `stretch`
- * draws in a heavy tail.
+ * `error`: centred where the data are strong and non-centred where they are weak. With a positive
+ * `stretch` the unit grows along a heavy tail, until it is `error` and only the data matter.
  */
 vector deviations_jacobian(vector raw, vector spread, data vector error, data vector stretch) {
   vector[rows(raw)] unit = inv_sqrt(inv_square(spread) + inv_square(error));
@@ -31,8 +31,9 @@ vector deviations_jacobian(vector raw, vector spread, data vector error, data ve
     return unit .* raw;
   }
   vector[rows(raw)] stretched = stretch .* raw;
-  jacobian += sum(log(cosh(stretched)));
-  return unit .* sinh(stretched) ./ stretch;
+  vector[rows(raw)] grown = unit ./ error .* sinh(stretched);
+  jacobian += sum(log(cosh(stretched))) - 0.5 * sum(log1p(square(grown)));
+  return error ./ stretch .* asinh(grown);
 }
 
 /** Summed log kernel of exp(-|u|^power), with the cusp rounded off by `smoothing`. */

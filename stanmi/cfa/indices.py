@@ -20,7 +20,8 @@ from stanmi.tables import summarise
 if TYPE_CHECKING:
     from stanmi.cfa.fit import CFAFit
 
-INDEX_DRAWS = 1000
+INDEX_DRAWS = 4000
+RESIDUAL_DRAWS = 1000
 
 
 @dataclass
@@ -149,7 +150,7 @@ def predictive_check(fit: "CFAFit", draws: int) -> pd.DataFrame:
 def _residuals(groups: list[GroupData]) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]]:
     """For each group: the two items of each pair, its observed correlation, and its residual by draw."""
     for group in groups:
-        observed, total = group.observed_correlations(), group.total.spaced(INDEX_DRAWS)
+        observed, total = group.observed_correlations(), group.total.spaced(RESIDUAL_DRAWS)
         first, second = np.nonzero(np.triu(~np.isnan(observed), 1))
         implied = [
             correlations(total[draws].response_covariance())[:, first, second]

@@ -61,6 +61,6 @@ def rough_estimates(model: "CFA") -> Rough:
         start[:, kind == "intercept"] = summed(standardised) / (answers + 1)
         start[:, kind == "residual_variance"] = residual_sd
     start[:, kind == "loading"] = loading[structure.loadings]
-    error = noise[i] / np.sqrt(answers[:, i] + 0.01)
+    error = noise[i] / np.sqrt(answers[:, i] + 1e-4)
     error[:, kind == "loading"] *= 1.2 / np.maximum(0.2, np.abs(loading[structure.loadings]))
     return Rough(start, error, gap_error, answers.max(axis=1))
