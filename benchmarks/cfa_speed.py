@@ -68,8 +68,9 @@ inits = [
 jags = run_jags(Path(__file__).with_name("cfa.bug"), data, inits, ["loading", "threshold"], 400, 1500)
 ess = np.median([array_stats.ess(draws) for draws in jags.draws.values()])
 print(
-    f"JAGS: 2 chains of 400 + 1,500, {jags.cpu:.0f} CPU s after {jags.compile_cpu:.0f} compiling; median bulk "
-    f"ESS {ess:.0f}; {ess / jags.cpu:.2f} effective draws per CPU second, {rate * jags.cpu / ess:,.0f} times fewer."
+    f"JAGS: 2 chains of 400 + 1,500, {jags.cpu:.0f} CPU s after {jags.compile_cpu:.0f} compiling; "
+    f"median bulk ESS {ess:.0f}; {ess / jags.cpu:.2f} effective draws per CPU second. "
+    f"stanmi gives {rate * jags.cpu / ess:,.0f} times as many."
 )
 # The two programs share no code, so agreement also checks that they fit one model.
 ours = fit.posterior.loading.mean(["chain", "draw"]).to_numpy()[..., 0]

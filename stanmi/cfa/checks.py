@@ -7,12 +7,15 @@ import pandas as pd
 
 from stanmi.cfa.constraints import FIXED, FREE, NEAR, untestable
 from stanmi.errors import InputError, count, listing, quote
+from stanmi.inputs.answers import MISSING_HINT
+from stanmi.inputs.ordinal import suspect_missing_codes
 
 if TYPE_CHECKING:
     from stanmi.cfa.model import CFA
 
 MOST_ITEMS = 200
 MOST_FACTORS = 20
+MOST_TERMS = 3_000  # parameters of a group
 MOST_VALUES = 50_000  # groups x parameters of a group
 MOST_ANSWERS = 50_000_000  # people x items
 MOST_SCORES = 15_000  # people x factors, where the scores are sampled
@@ -69,8 +72,20 @@ def require_spread(model: "CFA") -> None:
         )
 
 
+def require_within_group_predictors(model: "CFA") -> None:
+    """A predictor that follows from the group cannot be told from the group's mean."""
+    x = pd.DataFrame(model.rows.predictors / model.predictor_scale)
+    within = (x - x.groupby(model.groups.codes).transform("mean")).to_numpy()
+    left = np.abs(np.diag(np.linalg.qr(np.vstack([within, np.zeros((x.shape[1],) * 2)]), mode="r")))
+    if model.predictors and (redundant := left < 1e-8 * np.sqrt(len(x))).any():
+        raise InputError(
+            f"The predictors {listing(np.array(model.predictors.columns)[redundant])} follow from the group, "
+            "so their effects cannot be told from the group means. Remove them."
+        )
+
+
 def resting_on_prior(model: "CFA") -> np.ndarray:
-    """(groups, terms): a group's own values for an item it lacks, or beside a category that it never used."""
+    """(groups, terms): a group's own values for an item, a category or a predictor that it lacks."""
     items, terms, status = model.items, model.terms, model.constraints.status
     unseen = ~model.administered[:, terms.i] & (terms.i >= 0).to_numpy()
     pairs = (terms.parameter == "residual_covariance").to_numpy()
@@ -80,6 +95,9 @@ def resting_on_prior(model: "CFA") -> np.ndarray:
     if items.ordinal:
         empty = items.category_counts(model.groups.codes, len(model.groups), np.ones(len(items.values))) == 0
         unseen[:, terms.parameter == "threshold"] = empty[:, items.higher] | empty[:, items.higher - 1]
+    if model.predictors:
+        constant = pd.DataFrame(model.rows.predictors).groupby(model.groups.codes).nunique().to_numpy() == 1
+        unseen[:, terms.parameter == "regression"] = np.tile(constant, len(model.structure.factors))
     if model.structure.tau_equivalent:
         unseen[:, terms.parameter == "loading"] = False
     return unseen & np.isin(status, (FREE, NEAR))
@@ -87,14 +105,21 @@ def resting_on_prior(model: "CFA") -> np.ndarray:
 
 def cautions(model: "CFA") -> list[str]:
     items, terms, found = model.items, model.terms, []
-    thresholds = (
-        resting_on_prior(model) & model.administered[:, terms.i] & (terms.parameter == "threshold").to_numpy()
-    )
+    on_prior = resting_on_prior(model)
+
+    def cells(chosen: np.ndarray) -> str:
+        return listing((f"{terms.name[t]} in {model.groups.labels[g]}" for g, t in np.argwhere(chosen)), 6)
+
+    thresholds = on_prior & model.administered[:, terms.i] & (terms.parameter == "threshold").to_numpy()
     if thresholds.any():
-        cells = [f"{terms.name[t]} in {model.groups.labels[g]}" for g, t in np.argwhere(thresholds)]
         found.append(
-            f"A group never used some category, so these thresholds rest on the prior: {listing(cells, 6)}. "
+            f"A group never used some category, so these thresholds rest on the prior: {cells(thresholds)}. "
             "`parameters()` marks them."
+        )
+    if (slopes := on_prior & (terms.parameter == "regression").to_numpy()).any():
+        found.append(
+            f"A predictor does not vary in some group, so these rest on the prior: {cells(slopes)}. That "
+            "widens the group's adjusted mean; equal=['regressions'] borrows the other groups' coefficients."
         )
     if idle := untestable(terms, items, model.constraints):
         found.append(
@@ -102,18 +127,23 @@ def cautions(model: "CFA") -> list[str]:
             "and residual variance make up for them. For those items this is the configural model again, "
             "and a Bayes factor between the two would reflect only their priors."
         )
-    if not items.ordinal and model.options["ordered"] is None:
-        ends = np.nanmin(items.values, axis=0), np.nanmax(items.values, axis=0)
-        binary = ~((items.values > ends[0]) & (items.values < ends[1])).any(axis=0)
-        if binary.any():
-            found.append(
-                f"{listing(items.names[i] for i in np.flatnonzero(binary))}: only two values, but fitted as "
-                "continuous. Pass ordered=True for a probit model, or ordered=False to confirm."
-            )
-    if stuck := terms.name[
-        model.freed & (model.constraints.status == FIXED).all(axis=0) & (terms.i < 0)
-    ].tolist():
+    fixed = (model.constraints.status == FIXED).all(axis=0)
+    if stuck := terms.name[model.freed & fixed & (terms.i < 0)].tolist():
+        found.append(f"`free` names {listing(stuck)}, which this model cannot identify. They stay fixed.")
+    return found if items.ordinal else found + _continuous_cautions(model)
+
+
+def _continuous_cautions(model: "CFA") -> list[str]:
+    binary, strays, found = [], [], []
+    for name, column in zip(model.items.names, model.items.values.T, strict=True):
+        levels = np.unique(column[~np.isnan(column)])
+        binary += [name] * (len(levels) == 2)
+        strays += [f"{code:g} in {name}" for code in levels[suspect_missing_codes(levels)[1]]]
+    if strays:
+        found.append(f"Fitted as scores, though apart from the rest: {listing(strays)}. {MISSING_HINT}")
+    if binary and model.options["ordered"] is None:
         found.append(
-            f"`free` names {listing(stuck)}, which this model does not identify, so they stay fixed."
+            f"Fitted as continuous, though they have only two values: {listing(binary)}. Pass ordered=True "
+            "for a probit model, or ordered=False to confirm."
         )
     return found

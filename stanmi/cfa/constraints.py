@@ -61,7 +61,7 @@ def read_level(invariance: Any, items: Items) -> str:
         raise InputError(
             f"invariance={invariance!r} cannot be tested with binary items: each group's own intercept and "
             "residual variance would absorb any difference in an item's one threshold and its loading. "
-            "Go from 'configural' straight to 'scalar', which ties thresholds, loadings and intercepts at once."
+            "Go from 'configural' straight to 'scalar', which ties all three sets at once."
         )
     return level
 

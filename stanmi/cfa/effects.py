@@ -1,7 +1,7 @@
 """Expected item scores, and what follows from them: item bias and reliability."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -80,7 +80,7 @@ def omega(fit: "CFAFit") -> np.ndarray:
                 continue
             nodes, weights = factor_nodes(own, factors)
             total, error = np.zeros((2, *nodes.shape[:2]))
-            for item in np.flatnonzero(keys):
+            for item in np.flatnonzero(keys).tolist():
                 mean, variance = score_moments(own, item, factors, nodes)
                 total += keys[item] * mean
                 error += variance
@@ -108,7 +108,7 @@ def _baseline(fit: "CFAFit", against: str | None) -> tuple[Values, np.ndarray]:
     )
     if against == "reference":
         return baseline, anchor
-    common = {
+    common: dict[str, Any] = {
         kind: pooled(fit.posterior[f"common_{kind}"]) for kind in SCALAR if f"common_{kind}" in fit.posterior
     }
     deviates = np.isin(item, model.terms.i[model.constraints.status[0] == NEAR])

@@ -223,7 +223,7 @@ class CFAFit(Fit):
         return indices.fit_indices(self, whole_number("draws", draws, 20), prob)
 
     def residual_correlations(self, prob: float = 0.95) -> pd.DataFrame:
-        """The `observed` correlation, polychoric if ordinal, minus the model's, by `item`, `other`, `group`."""
+        """By `item`, `other` and `group`: the `observed` correlation (or polychoric) minus the model's."""
         return indices.residual_correlations(self, prob)
 
     def findings(self) -> list[tuple[str, str]]:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from stanmi.cfa.constraints import EQUAL, FIXED, FREE, NEAR
-from stanmi.cfa.values import Values, correlations
+from stanmi.cfa.values import Values, batches, correlations
 from stanmi.errors import InputError, listing, quote
 
 if TYPE_CHECKING:
@@ -49,10 +49,9 @@ def require_identified(model: "CFA") -> None:
         if seen[signature] > 2:
             continue
         point = np.where(status == FIXED, fixed, np.where(status == FREE, rng.uniform(low, high), common))
-        above, below = (
-            _moments(model.arrange(point[together] + step * moves), covered) for step in (STEP, -STEP)
+        jacobian = np.vstack(
+            [_slopes(model, point[together], moves[part], covered) for part in batches(len(moves), covered.size)]
         )
-        jacobian = (above - below) / (2 * STEP)
         # An item that the group was not given keeps its prior, and is reported as such.
         visible = (np.abs(jacobian).max(axis=1, initial=0) > 1e-7) | (terms.i.to_numpy() < 0)
         own = (status == FREE) & moves.any(axis=1) & visible
@@ -63,6 +62,11 @@ def require_identified(model: "CFA") -> None:
         information += between - across.T @ np.linalg.solve(within, across)
         informed |= visible[shared]
     _require_full_rank(information[np.ix_(informed, informed)], terms.name[shared].to_numpy()[informed], "")
+
+
+def _slopes(model: "CFA", point: np.ndarray, moves: np.ndarray, covered: np.ndarray) -> np.ndarray:
+    above, below = (_moments(model.arrange(point + step * moves), covered) for step in (STEP, -STEP))
+    return (above - below) / (2 * STEP)
 
 
 def _moments(values: Values, covered: np.ndarray) -> np.ndarray:
@@ -87,5 +91,5 @@ def _require_full_rank(information: np.ndarray, names: np.ndarray, where: str) -
             f"The model is not identified{where}: no amount of data could determine "
             f"{listing(names[involved])}. In every group a factor needs three items with independent "
             "residuals, or two if it is correlated with another factor, and groups that are compared must "
-            "share tied items. Add items, or remove cross-loadings, residual covariances or entries of `free`."
+            "share tied items. Add items, or cut cross-loadings, residual covariances or `free`."
         )

@@ -10,7 +10,7 @@ import pandas as pd
 from stanmi.errors import InputError, flag, listing, quote
 from stanmi.inputs.answers import MISSING_HINT, numeric
 from stanmi.inputs.names import Names
-from stanmi.inputs.ordinal import OrdinalItems, far_missing_codes, read_ordinal, states_order
+from stanmi.inputs.ordinal import OrdinalItems, read_ordinal, states_order, suspect_missing_codes
 
 
 @dataclass(frozen=True)
@@ -132,7 +132,7 @@ def _refuse_missing_codes(names: list[Any], values: np.ndarray) -> None:
     for item, column in zip(names, values.T, strict=True):
         levels = np.unique(column[~np.isnan(column)])
         # A lone 8 or 9 among small numbers may well be a count.
-        if (far := far_missing_codes(levels) & ~np.isin(levels, (8, 9))).any():
+        if (far := suspect_missing_codes(levels)[0] & ~np.isin(levels, (8, 9))).any():
             raise InputError(
                 f"Item {quote(item)} holds {listing(levels[far].astype(int))}, far outside its other values "
                 f"({levels[~far][0]:g} to {levels[~far][-1]:g}). {MISSING_HINT} If it is a real score, "

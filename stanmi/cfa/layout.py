@@ -49,7 +49,7 @@ class Layout:
         self._place_loadings()
         for item in range(len(model.items) if model.items.ordinal else 0):
             self._place_thresholds(np.flatnonzero((self._kind == "threshold") & (model.terms.i == item)))
-        for term in np.flatnonzero(~np.isin(self._kind, ("loading", "threshold"))):
+        for term in np.flatnonzero(~np.isin(self._kind, ("loading", "threshold"))).tolist():
             self._place(term)
         self.at = self.final(self.at)
 
@@ -77,17 +77,16 @@ class Layout:
         self._constants.append(value)
         return -len(self._constants)
 
-    def _place(self, term: int, sign: int = 1, deviates: bool = True, factor: float = 1) -> None:
+    def _place(self, term: int, sign: int = 1, factor: float = 1) -> None:
         prior, status = PRIOR_OF.get(self._kind[term], self._kind[term]), self._status[:, term]
         start = self._rough.start[:, term] * factor
         if np.isin(status, (EQUAL, NEAR)).any():
             self.at[:, term] = self._add(prior, SHARED, start[SHARED], sign)
-        for g in np.flatnonzero(status == FREE):
+        for g in np.flatnonzero(status == FREE).tolist():
             self.at[g, term] = self._add(prior, g, start[g], sign)
         item = self._model.terms.i.iat[term]
-        if deviates:
-            for g in np.flatnonzero((status == NEAR) & self._model.administered[:, item]):
-                self._deviate(g, term)
+        for g in np.flatnonzero((status == NEAR) & self._model.administered[:, item]).tolist():
+            self._deviate(g, term)
         if np.isin(status, (FREE, FIXED)).all():
             self.at[SHARED, term] = self.at[self._model.constraints.anchor[item], term]
 
@@ -119,11 +118,11 @@ class Layout:
         for f in range(len(structure.factors)):
             own = np.flatnonzero(factor == f)
             if structure.tau_equivalent:
-                self._place(own[0], deviates=False, factor=keys[own[0]])
+                self._place(own[0], factor=keys[own[0]])
                 self.at[:, own] = self.at[:, own[:1]]
                 own, weight[own[0]] = own[:1], 1
             else:
-                for term in own:
+                for term in own.tolist():
                     self._place(term, keys[term])
             tied = own[self._status[0, own] != FREE]
             if len(tied):
@@ -164,7 +163,7 @@ class Layout:
         if (status == EQUAL).all():
             return
         # Each group gets places of its own, so that its thresholds can be kept in order after the shifts.
-        for g in np.flatnonzero(self._model.administered[:, item]):
+        for g in np.flatnonzero(self._model.administered[:, item]).tolist():
             for term, state in zip(terms, status, strict=True):
                 if state == NEAR:
                     self._deviate(g, term)
@@ -238,7 +237,7 @@ class Layout:
     def _correlation_data(self) -> dict[str, Any]:
         structure = self._model.structure
         n_items, n_factors = structure.pattern.shape
-        matrices = np.unique(self.of_kind("factor_correlation"), axis=0) if n_factors > 1 else []
+        matrices = np.unique(self.of_kind("factor_correlation"), axis=0) if n_factors > 1 else np.empty(0)
         shape = self._model.priors["factor_correlation"]["shape"]
         pairs, places = structure.pairs, self.of_kind("residual_covariance")
         graph = coo_array((np.ones(len(pairs)), tuple(pairs.T)), shape=(n_items, n_items))

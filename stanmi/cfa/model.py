@@ -87,7 +87,7 @@ class CFA(Model[CFAFit]):
         self.invariance = read_level(invariance, self.items)
         self.priors, self.kernel = read_priors(priors, bool(self.items.ordinal), self.invariance)
         self.groups = read_groups(self.scope, frame, group, reference, missing)
-        if group is None and (invariance != "configural" or equal or free is not None):
+        if group is None and (invariance != "configural" or equal is not None or free is not None):
             raise InputError("`invariance`, `equal` and `free` compare groups, so they need `group`.")
         checks.require_labels(self, frame.index)
         spelling = measurement.replace("_", "-") if isinstance(measurement, str) else measurement
@@ -133,12 +133,18 @@ class CFA(Model[CFAFit]):
         checks.require_within(
             "parameters over all groups", len(self.terms) * len(self.groups), checks.MOST_VALUES
         )
+        checks.require_within("parameters in a group", len(self.terms), checks.MOST_TERMS)
         self.equal = read_equal(equal, self.invariance, items)
+        if structure.tau_equivalent and self.invariance in WITH_DEVIATIONS:
+            # A deviation in all of a factor's loadings at once would be the group's SD over again.
+            self.equal.add("loading")
         self.freed = read_free(free, self.terms, items, structure)
         checks.require_measured(self)
         self.constraints = constrain(
             self.terms, items, self.invariance, self.equal, self.freed, self.administered
         )
+        if self.predictors:
+            checks.require_within_group_predictors(self)
         if not items.ordinal:
             checks.require_spread(self)
         require_identified(self)

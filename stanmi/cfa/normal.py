@@ -25,7 +25,8 @@ def stan_rows(items: Items, rows: Rows, weights: np.ndarray, n_groups: int) -> d
     used = (weights > 0) & given.any(axis=1)
     standardised = np.nan_to_num((rows.values - items.centre) / items.scale)
     table = np.column_stack([np.ones(len(given)), rows.predictors, standardised])
-    parts, gaps, missing_item = [np.empty((0, width + 2 * n_items + 1))], [], []
+    parts, gaps = [np.empty((0, width + 2 * n_items + 1))], []
+    missing_item: list[int] = []
     first_row, first_gap, totals = [1], [1], []
     for g in range(n_groups):
         members, length = np.flatnonzero(used & (rows.group == g)), 0

@@ -25,7 +25,7 @@ def marginal(model: "CFA", values: Values) -> Values:
     means, covariances = [], []
     for g in range(len(model.groups)):
         members = model.rows.group == g
-        x, weights = model.rows.predictors[members], model.observations.weights[members]
+        x, weights = model.rows.predictors[members], model.observations.weights[members] + 1e-12
         means.append(np.average(x, axis=0, weights=weights))
         covariances.append(np.atleast_2d(np.cov(x.T, aweights=weights, bias=True)))
     return values.over_predictors(np.array(means), np.array(covariances))

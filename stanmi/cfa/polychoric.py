@@ -78,7 +78,8 @@ class PairTables:
     def _cells(self, at_corners: np.ndarray, margin: np.ndarray) -> np.ndarray:
         """Differences over each cell of a function at its corners, given its values at -inf and inf too."""
         grid = np.zeros((*margin.shape, margin.shape[-1]))
-        grid[..., *self.corners] = grid[..., *self.corners[::-1]] = at_corners
+        first, second = self.corners
+        grid[..., first, second] = grid[..., second, first] = at_corners
         grid[..., -1, :] = grid[..., -1] = margin
         lower, upper = self.items.cuts
         strips = grid[..., upper, :] - grid[..., lower, :]

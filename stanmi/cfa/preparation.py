@@ -43,7 +43,7 @@ def prepared(model: "CFA") -> "CFA":
 
 
 def _smoothed(model: "CFA") -> Program:
-    """A sparse prior's curvature at its peak says little about its bulk, so the mode is sought with a milder one."""
+    """A sparse prior's peak says little about its bulk, so the mode is sought under a milder one."""
     program, kernel = model.program(), model.kernel
     if kernel.power == 2 and not kernel.heavy_tailed:
         return program

@@ -33,7 +33,7 @@ class Sample:
     def _expect(
         self, y: np.ndarray, mean: np.ndarray, covariance: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The deviance (less its constant), the residuals with the missing ones predicted, and their spread."""
+        """The deviance less its constant, the residuals with missing ones predicted, and their spread."""
         whole, log_determinant = np.linalg.inv(covariance), np.linalg.slogdet(covariance)[1]
         residual = np.where(self.given, y - mean, 0)
         deviance, spread = self.weights.sum() * log_determinant, np.zeros_like(covariance)
@@ -53,7 +53,7 @@ class Sample:
         self, y: np.ndarray, mean: np.ndarray, covariance: np.ndarray, tolerance: float
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The EM algorithm from these starting values. Returns the least deviance, means and covariance."""
-        previous = np.inf
+        previous = np.array(np.inf)
         for iteration in range(MOST_ITERATIONS):
             deviance, residual, spread = self._expect(y, mean, covariance)
             if np.mean(previous - deviance) < tolerance or (iteration and self.given.all()):

@@ -117,19 +117,22 @@ def usual_missing_codes(levels: np.ndarray) -> np.ndarray:
     return usual
 
 
-def far_missing_codes(levels: np.ndarray) -> np.ndarray:
-    """Which of an item's distinct values, in order, look like missing codes and lie far from the rest."""
+def suspect_missing_codes(levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Which of an item's sorted values look like missing codes: those far from the rest, and those apart."""
     usual = usual_missing_codes(levels)
     if usual.all():
-        return ~usual
+        return ~usual, ~usual
     scale = levels[~usual]
-    distance = np.maximum(scale[0] - levels, levels - scale[-1])
-    return usual & (distance > max(2 * np.ptp(scale), 4))
+    distance, span = np.maximum(scale[0] - levels, levels - scale[-1]), np.ptp(scale)
+    only_negative = (levels < 0) & (scale[0] >= 0) & (len(scale) > 1)
+    far = (distance > max(2 * span, 4)) | (only_negative & (distance > 4))
+    apart = (distance >= max(span / 2, 3)) | (only_negative & (distance >= 2))
+    return usual & far, usual & apart
 
 
 def stray_codes(levels: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, bool]:
     """Which of an item's codes lie apart from its scale, and whether they are too far out to belong."""
-    if (far := far_missing_codes(levels)).any():
+    if (far := suspect_missing_codes(levels)[0]).any():
         return far, True
     widest = int(np.diff(levels).argmax())
     below = np.arange(len(levels)) <= widest

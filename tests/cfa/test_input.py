@@ -66,6 +66,7 @@ def test_a_bad_formula_is_explained(formula, message):
         ({"priors": {"alignment": "power(3)"}}, "exponent from"),
         ({"group": None, "invariance": "scalar"}, "need `group`"),
         ({"predictors": "height"}, "height"),
+        ({"predictors": "age + g"}, "follow from the group"),
         ({"draws": 1}, "draws"),
         ({"invarience": "scalar"}, "Did you mean 'invariance'"),
     ],
@@ -125,6 +126,7 @@ def test_every_spelling_of_ordinal_answers_gives_the_same_model():
         ([4, 4, None], "constant"),
         ([1, 2, 3, -99], "-99, far outside"),
         ([1, 2, 3, 4, 5, 98, 99], "98 and 99, far outside"),
+        ([1, 2, 3, 4, 5, 6, 7, -9], "-9, far outside"),
         ([0, 1, 1, 9], "9, far outside"),
         ([1, 2, 3, 3, 333], "333, far outside"),
         (list(range(41)), "limit"),
@@ -138,6 +140,15 @@ def test_unusable_ordinal_answers_are_named(answers, message):
 def test_a_code_that_may_mean_no_answer_is_pointed_out():
     with pytest.warns(InputWarning, match="9 stands apart"):
         read_ordinal(pd.DataFrame({"q": [1, 2, 3, 4, 5, 9]}))
+
+
+def test_doubtful_continuous_data_are_fitted_with_a_caution():
+    data = sample(categories=[5, 5, 5, 2]).assign(x1=lambda d: d.x1.where(d.index > 1, 8))
+    data["school"] = data.school.where(data.g == "a", data.school.replace("r", "q"))
+    slope, stray, binary = CFA(FORMULA, data, group="g", predictors="school").cautions
+    assert "school[T.r] in b" in slope
+    assert "'8 in x1'" in stray
+    assert "two values: 'x4'" in binary
 
 
 def test_what_sampled_scores_cannot_do_is_refused():
