@@ -32,7 +32,7 @@ data = {
     "first": [row[0] for row in attributes],
     "second": [row[1] for row in attributes],
     "double_item": double,
-    "alpha": list(itertools.product([0, 1], repeat=3)),
+    "alpha": np.array(list(itertools.product([0, 1], repeat=3))),
 }
 with tempfile.TemporaryDirectory() as folder, cmdstanpy.disable_logging():
     # The baseline gets the same compiler and flags as stanmi.
