@@ -4,6 +4,7 @@
 functions {
   #include functions/mixture.stan
   #include functions/monotone.stan
+  #include functions/network.stan
   #include functions/shares.stan
 }
 data {
@@ -51,16 +52,35 @@ data {
   vector<lower=0>[n_patterns] weight;
   array[n_blocks, 9] int<lower=0> blocks;
   array[n_table_rows] int<lower=1, upper=2 * n_items> table_row;
+
+  // With predictors the responses are here instead, sorted by group with the unlabelled last. A node is a
+  // cell of the network. See regression_log_likelihood.
+  int<lower=0> n_predictors;
+  real slope_mean;
+  real<lower=0> slope_sd;
+  int<lower=0> n_people;
+  matrix[n_people, 2 * n_items + n_predictors + 1] person;
+  vector<lower=0>[n_people] person_weight;
+  array[n_groups + 2] int<lower=1> first_person;
+  int<lower=0> n_nodes;
+  array[n_groups, n_nodes] int<lower=1, upper=n_cells> node_cell;
+  array[n_nodes] int<lower=1, upper=n_attributes> node_attribute;
+  matrix<lower=0, upper=1>[n_profiles, n_nodes] applies;
+  matrix<lower=0, upper=1>[n_profiles, n_nodes] mastered;
 }
 transformed data {
   int n_columns = n_profiles * n_groups;
   array[n_blocks] row_vector[n_codes] totals = block_totals(x, blocks);
   vector[n_entries] entry = rep_vector(1, n_entries);
+  matrix[cols(person), n_people] person_x = person';
+  matrix[n_predictors + 1, n_people] person_z = person_x[(2 * n_items + 1):cols(person)];
+  int n_unlabelled = n_people + 1 - first_person[n_groups + 1];
 }
 parameters {
   vector[n_coefficients] raw_coefficient;
   vector[n_shrunk > 0] raw_scale;
   vector[has_unlabelled * (n_groups - 1)] raw_share;
+  vector[n_predictors * n_attributes] slope;
 }
 transformed parameters {
   vector[n_coefficients] coefficient;
@@ -75,6 +95,7 @@ transformed parameters {
     (coefficient, log_prior) = monotone_normal_jacobian(raw_coefficient, prior_mean, scale, softness, bounded,
                                                         first_constraint, first_partner, partner);
   }
+  log_prior += normal_lpdf(slope | slope_mean, slope_sd);
   if (n_shrunk > 0) {
     jacobian += log(scale_prior_sd) + log_inv_logit(raw_scale[1]);
     log_prior += normal_lpdf(difference_scale | 0, scale_prior_sd) + log2();
@@ -88,11 +109,35 @@ model {
   vector[n_cells] cell_logit = csr_matrix_times_vector(n_cells, n_coefficients, entry, cell_coefficient,
                                                        first_entry, coefficient);
   vector[2 * n_cells + 1] terms = append_row(append_row(log1m_inv_logit(cell_logit), cell_logit), 0);
-  vector[n_columns] log_prevalence
-      = (rep_row_vector(1, 2 * n_attributes) * to_matrix(terms[network_lookup], 2 * n_attributes, n_columns))';
-  vector[has_unlabelled * n_columns] column_share = to_vector(rep_matrix(log_share', n_profiles));
+  matrix[2 * n_items, n_columns] table = to_matrix(terms[item_lookup], 2 * n_items, n_columns);
 
   target += log_prior;
-  target += mixture_log_likelihood(to_matrix(terms[item_lookup], 2 * n_items, n_columns), log_prevalence,
-                                   column_share, x, weight, totals, blocks, table_row);
+  if (n_predictors == 0) {
+    matrix[2 * n_attributes, n_columns] factors = to_matrix(terms[network_lookup], 2 * n_attributes, n_columns);
+    vector[n_columns] log_prevalence = (rep_row_vector(1, 2 * n_attributes) * factors)';
+    vector[has_unlabelled * n_columns] column_share = to_vector(rep_matrix(log_share', n_profiles));
+    target += mixture_log_likelihood(table, log_prevalence, column_share, x, weight, totals, blocks, table_row);
+  } else {
+    matrix[n_attributes, n_predictors] slopes = to_matrix(slope, n_predictors, n_attributes)';
+    matrix[n_unlabelled, n_groups] by_group;
+    for (g in 1:n_groups) {
+      matrix[2 * n_items, n_profiles] own = block(table, 1, (g - 1) * n_profiles + 1, 2 * n_items, n_profiles);
+      matrix[n_nodes, n_predictors + 1] nodes = append_col(slopes[node_attribute], cell_logit[node_cell[g]]);
+      int first = first_person[g];
+      int last = first_person[g + 1] - 1;
+      if (first <= last) {
+        target += dot_product(person_weight[first:last],
+                              regression_log_likelihood(person_x[:, first:last], person_z[:, first:last], own,
+                                                        nodes, applies, mastered));
+      }
+      if (n_unlabelled > 0) {
+        first = first_person[n_groups + 1];
+        by_group[:, g] = log_share[g] + regression_log_likelihood(person_x[:, first:], person_z[:, first:], own,
+                                                                  nodes, applies, mastered);
+      }
+    }
+    for (n in 1:n_unlabelled) {
+      target += person_weight[n_people - n_unlabelled + n] * log_sum_exp(by_group[n]);
+    }
+  }
 }

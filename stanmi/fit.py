@@ -121,7 +121,7 @@ class Fit(ABC):
         return criteria.checked("Cross-validation", kfold.kfold(self, k, by, seed))
 
     def marginal_likelihood(
-        self, method: str = "auto", tolerance: float = 0.05, seed: int | None = None
+        self, method: str = "auto", tolerance: float | None = None, seed: int | None = None
     ) -> bridge.MarginalLikelihood:
         """The log marginal likelihood `log_ml` by bridge sampling, with its Monte Carlo error `mcse`.
 
@@ -129,8 +129,9 @@ class Fit(ABC):
         ----------
         method : {"auto", "normal", "warp"}
             "auto" uses the warped estimator where it lowers the error.
-        tolerance : float
-            More draws are taken, up to four times the fit's, until `mcse` is at most this.
+        tolerance : float, optional
+            More draws are taken, up to four times the fit's, until `mcse` is at most this. The default
+            is 0.05, or 0.1 with more than 100 parameters.
         seed : int, optional
             The default follows from the fit's seed.
 

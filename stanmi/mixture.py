@@ -14,17 +14,29 @@ CHUNK = 1_000_000
 
 @dataclass(frozen=True)
 class Patterns:
-    """The distinct combinations of group and answers. Both count from 0, with -1 for unknown."""
+    """The distinct combinations of group and answers. Both count from 0, with -1 for unknown.
+
+    Each column of `covariates` multiplies one more entry of a class's table, after those of the items.
+    """
 
     answers: np.ndarray
     group: np.ndarray
     of_row: np.ndarray
     categories: np.ndarray
+    covariates: np.ndarray
 
     @classmethod
-    def find(cls, answers: np.ndarray, group: np.ndarray, categories: np.ndarray) -> "Patterns":
-        first, of_row = distinct_rows(np.column_stack([group.astype(np.int16), answers]))
-        return cls(answers[first], group[first], of_row, categories)
+    def find(
+        cls,
+        answers: np.ndarray,
+        group: np.ndarray,
+        categories: np.ndarray,
+        covariates: np.ndarray | None = None,
+    ) -> "Patterns":
+        if covariates is None or not covariates.size:
+            covariates = np.empty((len(answers), 0), dtype=np.int8)
+        first, of_row = distinct_rows(np.column_stack([group.astype(np.int16), answers, covariates]))
+        return cls(answers[first], group[first], of_row, categories, covariates[first])
 
     def __len__(self) -> int:
         return len(self.group)
@@ -60,6 +72,7 @@ def stan_patterns(patterns: Patterns, row_weights: np.ndarray, classes: int, gro
     n_items = len(patterns.categories)
     item_of_odds = np.repeat(np.arange(n_items), patterns.categories - 1)
     category_of_odds = np.concatenate([np.arange(1, n) for n in patterns.categories])
+    covariate_rows = patterns.categories.sum() + np.arange(patterns.covariates.shape[1])
     blocks: list[list[int]] = []
     codes, order = [], []
     table_row: list[int] = []
@@ -72,14 +85,15 @@ def stan_patterns(patterns: Patterns, row_weights: np.ndarray, classes: int, gro
                 skipped = items[(answers[:, items] < 0).any(axis=0)]
                 chosen = answers[:, item_of_odds] == category_of_odds
                 odds = np.flatnonzero(np.isin(item_of_odds, items))
-                codes.append(np.hstack([chosen[:, odds], -(answers[:, skipped] < 0).astype(np.int8)]))
+                gaps = -(answers[:, skipped] < 0).astype(np.int8)
+                codes.append(np.hstack([chosen[:, odds], gaps, patterns.covariates[members]]))
                 first, start = (blocks[-1][1] if blocks else 0), len(table_row)
-                table_row += [*items, *(n_items + odds), *skipped]
+                table_row += [*items, *(n_items + odds), *skipped, *covariate_rows]
                 entries = [start + 1, start + len(items), len(table_row)]
                 equal = np.ptp(weight[members]) == 0
                 blocks.append([first + 1, first + len(members), *columns, *entries, group < 0, equal])
                 order.append(members)
-    x = np.zeros((used.sum(), max((code.shape[1] for code in codes), default=0)), dtype=np.int8)
+    x = np.zeros((used.sum(), max((code.shape[1] for code in codes), default=0)), patterns.covariates.dtype)
     for block, code in zip(blocks, codes, strict=True):
         x[block[0] - 1 : block[1], : code.shape[1]] = code
     return {
@@ -113,7 +127,7 @@ class Mixture:
         weights = [weight + self.log_share[draws, g, None] for g, (_, weight) in enumerate(parts)]
         return np.concatenate([table for table, _ in parts], axis=1), np.concatenate(weights, axis=1)
 
-    def _joint(
+    def joint(
         self, patterns: Patterns, chosen: np.ndarray
     ) -> Iterator[tuple[np.ndarray, slice, np.ndarray, np.ndarray]]:
         """Chunks of P(class, answers), as (places in `chosen`, draws, joint over its peak, log peak)."""
@@ -123,7 +137,9 @@ class Mixture:
             classes = self.classes * (1 if group >= 0 else n_groups)
             for places in np.array_split(members, -(-len(members) // 2048)):
                 indicators = patterns.indicators(chosen[places])
-                design = np.vstack([indicators.T, np.ones(len(places))])
+                design = np.vstack(
+                    [indicators.T, patterns.covariates[chosen[places]].T, np.ones(len(places))]
+                )
                 step = max(1, CHUNK // 4 // (classes * max(design.shape)))
                 for start in range(0, n_draws, step):
                     draws = slice(start, start + step)
@@ -137,7 +153,7 @@ class Mixture:
     def log_likelihood(self, patterns: Patterns, chosen: np.ndarray) -> np.ndarray:
         """(draws, chosen patterns), with the classes summed out."""
         result = np.empty((len(self.log_share), len(chosen)))
-        for places, draws, joint, peak in self._joint(patterns, chosen):
+        for places, draws, joint, peak in self.joint(patterns, chosen):
             result[draws, places] = np.log(joint.sum(axis=1)) + peak
         return result
 
@@ -146,7 +162,7 @@ class Mixture:
         n_draws, n_groups = self.log_share.shape
         by_class = np.zeros((len(chosen), self.classes))
         by_group = np.zeros((len(chosen), n_groups))
-        for places, _, joint, _ in self._joint(patterns, chosen):
+        for places, _, joint, _ in self.joint(patterns, chosen):
             summed = np.einsum("dcp,dp->pc", joint, 1 / joint.sum(axis=1)) / n_draws
             summed = summed.reshape(len(places), -1, self.classes)
             by_class[places] += summed.sum(axis=1)

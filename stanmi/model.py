@@ -85,7 +85,7 @@ class Model(ABC, Generic[F]):
 
     def __init__(self, arguments: Mapping[str, Any]) -> None:
         options = {name: value for name, value in arguments.items() if name not in ("self", "__class__")}
-        self.formula, data, others = (options.pop(name) for name in ("formula", "data", "others"))
+        data, others = options.pop("data"), options.pop("others")
         for name in others:
             if name in SETTINGS:
                 raise InputError(f"{name!r} is a sampling option: pass it to the model's `fit`.")
@@ -93,6 +93,10 @@ class Model(ABC, Generic[F]):
         self.scope = data if isinstance(data, Scope) else Scope(data)
         self.options = snapshot(options)
         self.cautions: list[str] = []
+
+    @property
+    def formula(self) -> str:
+        return self.options["formula"]
 
     @classmethod
     def build_and_fit(cls, arguments: Mapping[str, Any]) -> F:
@@ -169,7 +173,7 @@ class Model(ABC, Generic[F]):
     def update(self, **changes: Any) -> Self:
         """A new model with some arguments changed; the rest, data included, stay as they were."""
         scope = Scope(changes.pop("data", self.scope.data), self.scope.remembered)
-        return type(self)(**{"formula": self.formula, "data": scope, **self.options, **changes})
+        return type(self)(**{"data": scope, **self.options, **changes})
 
     def without(self, rows: np.ndarray) -> Self:
         """The same parameters and priors, with the rows in a boolean mask left out of the likelihood."""

@@ -81,3 +81,14 @@ def inset(table: pd.DataFrame, most: int = 12, **options: Any) -> str:
     text = table.head(most).to_string(float_format="{:.2f}".format, **options)
     rest = f"\n... and {len(table) - most:,} more" if len(table) > most else ""
     return textwrap.indent(text + rest, " ")
+
+
+def predictive_table(
+    labels: pd.DataFrame, observed: np.ndarray, replicated: np.ndarray, prob: float
+) -> pd.DataFrame:
+    """Observed statistics beside their replicates, with the mid p-value of a replicate being larger."""
+    table = summarise(labels.assign(observed=observed), replicated, prob)
+    ppp = ((replicated > observed).mean(axis=0) + (replicated >= observed).mean(axis=0)) / 2
+    with np.errstate(invalid="ignore", divide="ignore"):
+        z = (observed - table["mean"].to_numpy()) / table["sd"].to_numpy()
+    return table.assign(z=z, ppp=ppp, flagged=np.abs(ppp - 0.5) > prob / 2)

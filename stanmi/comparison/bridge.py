@@ -126,11 +126,16 @@ def require_unweighted(fit: "Fit", name: str = "This fit") -> None:
         )
 
 
-def marginal_likelihood(fit: "Fit", method: str, tolerance: float, seed: int | None) -> MarginalLikelihood:
+def marginal_likelihood(
+    fit: "Fit", method: str, tolerance: float | None, seed: int | None
+) -> MarginalLikelihood:
     choice("method", method, ["auto", "normal", "warp"])
-    number_between("tolerance", tolerance, 0, LARGEST_ERROR)
     require_unweighted(fit)
     model, program = fit.model, fit.model.bridge_program()
+    if tolerance is None:
+        # The error grows with the dimension, and so does the cost of more draws.
+        tolerance = 0.05 if program.size <= 100 else 0.1
+    number_between("tolerance", tolerance, 0, LARGEST_ERROR)
     if program.size > MOST_DIMENSIONS:
         raise InputError(
             f"Bridge sampling would face {program.size:,} dimensions; the limit is {MOST_DIMENSIONS:,}. "
@@ -144,7 +149,7 @@ def marginal_likelihood(fit: "Fit", method: str, tolerance: float, seed: int | N
         for doublings_left in range(DOUBLINGS, -1, -1):
             bridge = Bridge(stan, model.bridge_points(points), method, rng)
             # A proposal draw costs one gradient and a posterior draw dozens, so proposals are added first.
-            for proposals_per_draw in (1, 2, 4):
+            for proposals_per_draw in (2, 4):
                 log_ml, mcse = bridge.estimate(proposals_per_draw)
                 if mcse <= tolerance:
                     break
@@ -167,7 +172,10 @@ def marginal_likelihood(fit: "Fit", method: str, tolerance: float, seed: int | N
 
 def _longer_chains(fit: "Fit", points: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, int]:
     """The chains continued to twice their length, and the divergences on the way. The fit is unchanged."""
-    program, step_size = fit.model.program(), float(fit.idata["sample_stats"]["step_size"].values[0, -1])
+    program, step_size = (
+        fit.model.program(),
+        float(fit.idata["sample_stats"].to_dataset()["step_size"][0, -1]),
+    )
     with Stan(program) as stan, progress_bar(fit.settings.progress) as bar:
         chains = Chains(stan, points[:, -1], rng, bar, fit.inverse_metric, step_size)
         more = chains.draw(max(500, points.shape[1]), "Sampling on for the bridge")

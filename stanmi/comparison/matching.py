@@ -1,17 +1,19 @@
 """Checking that fits saw the same responses, and pairing their rows."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from stanmi.errors import InputError, listing, quote
 from stanmi.inputs.names import text
-from stanmi.model import Observations
+
+if TYPE_CHECKING:
+    from stanmi.model import Observations
 
 
-def matched_rows(observations: Mapping[Any, Observations]) -> dict[Any, np.ndarray]:
+def matched_rows(observations: Mapping[Any, "Observations"]) -> dict[Any, np.ndarray]:
     """For each fit, the order in which its answered rows are the first fit's."""
     first_name, first = next(iter(observations.items()))
     return {
@@ -20,7 +22,7 @@ def matched_rows(observations: Mapping[Any, Observations]) -> dict[Any, np.ndarr
     }
 
 
-def _match(first: Observations, other: Observations, refusal: str) -> np.ndarray:
+def _match(first: "Observations", other: "Observations", refusal: str) -> np.ndarray:
     kinds = [dict(zip(map(text, each.responses), each.kinds, strict=True)) for each in (first, other)]
     if unshared := sorted(kinds[0].keys() ^ kinds[1].keys()):
         raise InputError(f"{refusal}: they model different responses. Only one has {listing(unshared)}.")
@@ -50,7 +52,7 @@ def _match(first: Observations, other: Observations, refusal: str) -> np.ndarray
     return order
 
 
-def _sorted(observations: Observations, responses: pd.DataFrame, shared: pd.Index) -> np.ndarray:
+def _sorted(observations: "Observations", responses: pd.DataFrame, shared: pd.Index) -> np.ndarray:
     """Rows by their answers, with ties broken by weight and by the labels that both fits know."""
     labels = observations.labels.loc[observations.answered, shared]
     codes = [pd.factorize(column.astype(object).map(text), sort=True)[0] for _, column in labels.items()]

@@ -57,8 +57,7 @@ def _require_fit(fit: Any, call: str) -> None:
 
 
 def _refit(fit: Fit, changes: Mapping[str, Any]) -> Fit:
-    current = {"formula": fit.model.formula, **fit.model.options}
-    same = all(np.array_equal(current[name], value) for name, value in changes.items())
+    same = all(np.array_equal(fit.model.options[name], value) for name, value in changes.items())
     return fit if same else fit.update(**changes)
 
 

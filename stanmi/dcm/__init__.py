@@ -15,12 +15,14 @@ def fit_dcm(
     *,
     hierarchy: Any = None,
     strict: bool = False,
+    item_model: Any = "lcdm",
     item_order: int | None = None,
     network_order: int | None = None,
     group: Any = None,
     reference: Any = None,
     invariance: str = "configural",
     free: Any = None,
+    predictors: str | None = None,
     priors: Mapping[str, Any] | None = None,
     weights: Any = None,
     missing: Any = None,
@@ -46,6 +48,9 @@ def fit_dcm(
         the saturated network.
     strict : bool
         Whether profiles that break the hierarchy are impossible, rather than just less likely.
+    item_model : str or mapping
+        "lcdm", "dina", "dino", "crum" (main effects only) or "fungible" (items with the same row of Q
+        share their parameters). A mapping from items to these leaves the other items as "lcdm".
     item_order, network_order : int, optional
         The highest order of interaction; 1 keeps main effects only.
     group : str or vector, optional
@@ -56,6 +61,8 @@ def fit_dcm(
         What is equal across groups: nothing, the network, the items, both, or the items nearly.
     free : list, optional
         Items or attributes (``"E3"``) or single terms (``"E3 ~ intercept"``) exempt from `invariance`.
+    predictors : str, optional
+        Terms such as ``"age + C(school)"``, added to every attribute's regression.
     priors : mapping, optional
         Such as ``{"item_difference": "normal(0, 0.5)"}``. `DCM.priors` lists the names.
     weights : str or vector, optional

@@ -1,5 +1,6 @@
 """The model's vector of coefficients: which exist in which group, and the index arrays that use them."""
 
+import re
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
@@ -22,7 +23,13 @@ def term_table(items: list[Any], regressions: list[Regression], network: Network
     """One row for each term of each regression: items first, then attributes."""
     outcomes = [("item", item) for item in items] + [("network", name) for name in network.attributes]
     rows = [
-        (part, r, outcome, network.term_name(term), f"{part}_{KINDS[min(degree, 2)]}")
+        (
+            part,
+            r,
+            outcome,
+            network.term_name(term, regression.any_suffices),
+            f"{part}_{KINDS[min(degree, 2)]}",
+        )
         for r, ((part, outcome), regression) in enumerate(zip(outcomes, regressions, strict=True))
         for term, degree in zip(regression.terms, regression.degrees, strict=True)
     ]
@@ -39,7 +46,7 @@ def find_terms(terms: pd.DataFrame, outcome: Any, term: Any = None) -> np.ndarra
         return own.index.to_numpy()
 
     def parts(spelled: Any) -> set[str]:
-        return {names.key(part.strip(" `")) for part in names.text(spelled).split(":")}
+        return {names.key(part.strip(" `")) for part in re.split("[:|]", names.text(spelled))}
 
     wanted = {"intercept"} if parts(term) == {"1"} and "1" not in own.term.to_numpy() else parts(term)
     rows = own.index[[parts(name) == wanted for name in own.term]]
@@ -73,6 +80,12 @@ class Coefficients:
     varying: np.ndarray
     n_groups: int
     profiles: np.ndarray
+    # Each item's place in `regressions`. Fungible items share one, and the attributes' come after them all.
+    of_item: np.ndarray
+
+    @property
+    def n_items(self) -> int:
+        return len(self.of_item)
 
     def __len__(self) -> int:
         return len(self.terms) + (self.n_groups - 1) * int(self.varying.sum())
@@ -103,9 +116,10 @@ class Coefficients:
 
     @cached_property
     def cells(self) -> tuple[sparse.csr_array, np.ndarray]:
-        """The design that turns coefficients into cell logits, and each cell by (group, profile, regression).
+        """The design that turns coefficients into cell logits, and each cell by (group, profile, outcome).
 
-        The cell is -1 where a strict hierarchy rules the attribute out.
+        Outcomes are the items, then the attributes. The cell is -1 where a strict hierarchy rules the
+        attribute out.
         """
         cell = np.empty((self.n_groups, len(self.profiles), len(self.regressions)), dtype=np.int32)
         rows, columns, n_cells = [], [], 0
@@ -120,7 +134,8 @@ class Coefficients:
                 columns.append(position[term])
             n_cells += len(regression.cells)
         index = np.concatenate(rows), np.concatenate(columns)
-        return sparse.csr_array((np.ones(len(index[0])), index), shape=(n_cells, len(self))), cell
+        design = sparse.csr_array((np.ones(len(index[0])), index), shape=(n_cells, len(self)))
+        return design, cell[..., np.r_[self.of_item, self.of_item.max() + 1 : len(self.regressions)]]
 
     @cached_property
     def bounds(self) -> dict[int, list[list[int]]]:
@@ -138,10 +153,10 @@ class Coefficients:
                     bounds[last].append(partners)
         return dict(sorted(bounds.items()))
 
-    def stan_data(self, n_items: int) -> dict[str, Any]:
+    def stan_data(self) -> dict[str, Any]:
         design, cell = self.cells
         n_cells = design.shape[0]
-        items, attributes = cell[..., :n_items], cell[..., n_items:]
+        items, attributes = cell[..., : self.n_items], cell[..., self.n_items :]
         mastered = self.profiles[:, None] >> np.arange(attributes.shape[-1]) & 1 == 1
         zero = 2 * n_cells
         network = [np.where(attributes < 0, zero, attributes), np.where(mastered, n_cells + attributes, zero)]

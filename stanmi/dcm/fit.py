@@ -7,18 +7,16 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
+from stanmi.dcm import checks, classification, printout
+from stanmi.dcm.classification import SCORING_DRAWS
 from stanmi.dcm.tables import Tables
-from stanmi.errors import InputError, choice, count, listing, number_between, whole_number
+from stanmi.errors import InputError, choice, number_between
 from stanmi.fit import Fit
-from stanmi.inputs.answers import binary
-from stanmi.inputs.frames import as_frame, is_numbered, select
-from stanmi.mixture import CHUNK, Patterns
-from stanmi.tables import crossed, flagged, hdi, inset, summarise, thinned
+from stanmi.mixture import CHUNK
+from stanmi.tables import crossed, flagged, hdi, summarise
 
 if TYPE_CHECKING:
     from stanmi.dcm.model import DCM
-
-SCORING_DRAWS = 1000
 
 
 class DCMFit(Fit):
@@ -31,7 +29,10 @@ class DCMFit(Fit):
         return self.model.tables(self.posterior)
 
     def _prevalence(self, group: int) -> np.ndarray:
-        return np.exp(self._tables.log_prevalence(group))
+        own = self.model.groups.codes == group
+        return self._tables.prevalence(
+            group, self.model.covariates.z[own], self.model.observations.weights[own]
+        )
 
     def _mastery(self) -> np.ndarray:
         """(draws, attributes, groups)."""
@@ -60,11 +61,14 @@ class DCMFit(Fit):
         These are the groups' own values. `dif` has their differences.
         """
         position, values = self.model.coefficients.position, self._tables.values
-        rows = np.flatnonzero(self.model.coefficients.terms.part == "item")
+        first, sets = self.model.coefficients.first_term, self.model.item_sets.of_item
+        rows = np.concatenate([np.arange(first[r], first[r + 1]) for r in sets])
+        items = self.model.q.index.repeat(np.diff(first)[sets])
         tables = []
         for g, own in enumerate(position[:, rows]):
             draws = values[:, rows] + values[:, own] * ((own >= 0) & (g > 0))
-            tables.append(summarise(self._term_labels("item", rows, np.full(len(rows), g)), draws, prob))
+            labels = self._term_labels("item", rows, np.full(len(rows), g)).assign(item=items)
+            tables.append(summarise(labels, draws, prob))
         return pd.concat(tables).sort_index(kind="stable").reset_index(drop=True)
 
     def item_probabilities(self, prob: float = 0.95) -> pd.DataFrame:
@@ -81,6 +85,28 @@ class DCMFit(Fit):
         )
         labels = crossed(item=model.items, profile=model.network.profile_names, group=model.groups.labels)
         return labels.join(figures.iloc[place.ravel()].reset_index(drop=True))
+
+    def _extremes(self) -> np.ndarray:
+        """P(1) with none and with all of an item's attributes: (2, draws, items, groups)."""
+        cells = self.model.coefficients.cells[1][:, [0, -1], : len(self.model.items)]
+        return expit(self._tables.logits(cells)).transpose(2, 0, 3, 1)
+
+    def slip_guess(self, prob: float = 0.95) -> pd.DataFrame:
+        """Slip and guess by `item`, `parameter` and `group`, for the items that have just two probabilities.
+
+        Those are DINA and DINO items, and any item that measures one attribute.
+        """
+        sets = self.model.item_sets
+        two_valued = np.array([len(sets.regressions[r].terms) == 2 for r in sets.of_item])
+        guess, success = self._extremes()[:, :, two_valued]
+        items = self.model.q.index[two_valued]
+        labels = crossed(item=items, parameter=["slip", "guess"], group=self.model.groups.labels)
+        return summarise(labels, np.stack([1 - success, guess], axis=2), prob)
+
+    def discrimination(self, prob: float = 0.95) -> pd.DataFrame:
+        """P(1) with all of an item's attributes minus P(1) with none, by `item` and `group`."""
+        low, high = self._extremes()
+        return summarise(crossed(item=self.model.items, group=self.model.groups.labels), high - low, prob)
 
     def dif(self, by: str = "term", prob: float = 0.95, rope: float = 0.05) -> pd.DataFrame:
         """Item bias: how items differ between each group and the reference, among people of equal mastery.
@@ -116,16 +142,19 @@ class DCMFit(Fit):
         choice("value of `by`", by, ["term", "item"])
         number_between("rope", rope)
         model = self.model
-        if len(model.groups) == 1:
-            raise InputError(
-                "DIF is a difference between groups, and this model has one. Fit it with `group=`."
-            )
+        model.require_groups()
         rows, groups = self._own_terms("item")
-        items = model.coefficients.terms.regression.to_numpy()[rows]
-        tested = (groups > 0) & model.administered[0, items] & model.administered[groups, items]
-        rows, groups, items = rows[tested], groups[tested], items[tested]
+        sets = model.coefficients.terms.regression.to_numpy()[rows]
+        compared = model.administered & model.administered[0] & (np.arange(len(model.groups)) > 0)[:, None]
         if by == "item":
-            return self._item_dif(np.unique(np.column_stack([items, groups]), axis=0), prob, rope)
+            differs = np.zeros_like(compared)
+            differs[groups, sets] = True
+            return self._item_dif(np.argwhere((compared & differs[:, model.item_sets.of_item]).T), prob, rope)
+        # A set of fungible items is compared if each group answered any of them.
+        answered = np.zeros_like(compared)
+        np.logical_or.at(answered.T, model.item_sets.of_item, model.administered.T)
+        tested = (groups > 0) & answered[0, sets] & answered[groups, sets]
+        rows, groups = rows[tested], groups[tested]
         draws = self._tables.values[:, model.coefficients.position[groups, rows]]
         table = _with_odds_ratios(summarise(self._term_labels("item", rows, groups), draws, prob))
         table.attrs["expected_flags"] = round(len(table) * (1 - prob), 10)
@@ -166,6 +195,14 @@ class DCMFit(Fit):
         table.loc[groups == 0, table.columns.str.startswith("odds_ratio")] = np.nan
         return table.assign(flagged=table.flagged & (groups > 0))
 
+    def regression(self, prob: float = 0.95) -> pd.DataFrame:
+        """Each `predictor`'s effect per unit on the log odds of each `attribute`, given its parents."""
+        model = self.model
+        if not model.covariates.names:
+            raise InputError("This model has no predictors. Fit it with `predictors=`.")
+        labels = crossed(attribute=model.q.columns, predictor=model.covariates.names)
+        return _with_odds_ratios(summarise(labels, self._tables.slopes, prob))
+
     def prevalence(self, by: str = "attribute", prob: float = 0.95) -> pd.DataFrame:
         """The share of each `group` that has each `attribute` or, with ``by="profile"``, each `profile`."""
         model = self.model
@@ -185,14 +222,15 @@ class DCMFit(Fit):
         table = summarise(labels, mastery[..., 1:] - mastery[..., :1], prob)
         return table.assign(flagged=flagged(table))
 
-    def _membership(
-        self, patterns: Patterns, chosen: np.ndarray, draws: int
-    ) -> tuple[np.ndarray, np.ndarray]:
-        posterior = thinned(self.posterior, whole_number("draws", draws, 1))
-        return self.model.tables(posterior).mixture().membership(patterns, chosen)
-
-    def scores(self, data: Any = None, *, group: Any = None, draws: int = SCORING_DRAWS) -> pd.DataFrame:
-        """Each person's probability of having each attribute, and their most probable profile.
+    def scores(
+        self,
+        data: Any = None,
+        *,
+        group: Any = None,
+        threshold: float | None = None,
+        draws: int = SCORING_DRAWS,
+    ) -> pd.DataFrame:
+        """Each person's probability of having each attribute, and their profile.
 
         Parameters
         ----------
@@ -200,6 +238,9 @@ class DCMFit(Fit):
             Other people to score, with the items as columns. The default is the people in the fit.
         group : str or vector, optional
             Their groups, unless `data` has the fit's group column.
+        threshold : float, optional
+            The profile then has each attribute whose probability is at least this. By default it is the
+            most probable profile.
         draws : int
             How many posterior draws to average over.
 
@@ -209,83 +250,66 @@ class DCMFit(Fit):
             One row per person, under the responses' index: a column for each attribute, then `profile`
             and `profile_probability`.
         """
-        model = self.model
-        patterns, index = model.patterns, model.observations.responses.index
-        if data is not None:
-            frame = as_frame(data, "The new rows")
-            if is_numbered(frame.columns) and not is_numbered(model.q.index):
-                raise InputError(
-                    "Items are matched by name, so the new rows must be a frame with named columns."
-                )
-            answers = binary(select(frame, model.items, "The new table"), model.options["missing"])
-            patterns = Patterns.find(answers, model.groups.of_new_rows(group, frame), patterns.categories)
-            index = frame.index
-        elif group is not None:
-            raise InputError("`group` labels new rows, so it needs `data`.")
-        names = np.array(model.network.profile_names, dtype=object)
-        parts = []
-        for chosen in np.array_split(
-            np.arange(len(patterns)), -(-len(patterns) * len(names) // (10 * CHUNK))
-        ):
-            membership = self._membership(patterns, chosen, draws)[0]
-            part = pd.DataFrame((membership @ model.network.mastery).clip(0, 1), columns=model.q.columns)
-            parts.append(
-                part.assign(profile=names[membership.argmax(1)], profile_probability=membership.max(1))
-            )
-        return pd.concat(parts).iloc[patterns.of_row].set_axis(index)
+        return classification.scores(self, data, group, threshold, draws)
 
     def group_membership(self) -> pd.DataFrame:
         """For each person with no group label, the posterior probability of each group (the columns)."""
         model = self.model
         unlabelled = model.groups.codes < 0
         chosen, place = np.unique(model.patterns.of_row[unlabelled], return_inverse=True)
-        membership = self._membership(model.patterns, chosen, len(self._tables.values))[1]
+        membership = self._tables.mixture().membership(model.patterns, chosen)[1]
         index = model.observations.responses.index[unlabelled]
         return pd.DataFrame(membership[place], index, pd.Index(model.groups.labels, name="group"))
 
-    def findings(self) -> list[tuple[str, str]]:
-        model = self.model
-        means = pd.DataFrame(self._mastery().mean(axis=0).T, model.groups.labels, model.q.columns)
-        sections = [("Prevalence", inset(means))]
-        if len(model.groups) == 1:
-            return sections
-        impact = self.impact().query("flagged")
-        differing = f"The groups differ in the prevalence of {listing(impact.attribute.unique())}."
-        found = (
-            differing if len(impact) else "No difference in prevalence has a 95% interval that excludes zero."
-        )
-        if "network_difference" not in self.posterior:
-            found = "The model holds the prevalences equal."
-        sections.append(("Impact", f"{found} Impact is a difference in mastery, not item bias."))
-        return [*sections, ("Item bias", self._dif_findings())]
+    def reliability(self, by: str = "attribute", threshold: float | None = None) -> pd.DataFrame:
+        """Classification `accuracy` and `consistency` in each `group`, by `attribute` or by `profile`.
 
-    def _dif_findings(self) -> str:
-        model, terms = self.model, self.dif()
-        if terms.empty:
-            return "Not estimated: the model holds the items equal, or the groups share none."
-        flags = terms[terms.flagged]
-        lines = [
-            f"{len(flags)} of {count(len(terms), 'difference')} have a 95% interval that excludes zero; "
-            f"chance alone would give about {terms.attrs['expected_flags']:.1f}."
-        ]
-        if len(flags):
-            lines.append(
-                inset(flags[["item", "term", "group", "mean", "lower", "upper", "odds_ratio"]], index=False)
-            )
-        items = self.dif(by="item")
-        verdicts = items.verdict.value_counts()
-        lines.append(
-            f"Against a probability difference of 0.05: {verdicts.get('invariant', 0)} invariant, "
-            f"{verdicts.get('undecided', 0)} undecided, {verdicts.get('non-invariant', 0)} non-invariant"
-            + (
-                f" ({listing(bad.unique())})."
-                if len(bad := items["item"][items.verdict == "non-invariant"])
-                else "."
-            )
-        )
-        if len(absent := model.q.index[~model.administered.all(axis=0)]):
-            lines.append(f"Some group never answered {listing(absent)}, so no DIF is reported there.")
-        return "\n".join(lines)
+        Accuracy is the chance that a classification is right, and consistency the chance that a second
+        sitting would repeat it. A profile's row is for the people who truly have it, and "all" is for
+        everyone. An attribute is mastered at `threshold` (default 0.5); profiles follow `scores`.
+        """
+        return classification.reliability(self, by, threshold)
+
+    def reclassified(self, other: "DCMFit", threshold: float = 0.5) -> pd.DataFrame:
+        """How many people `other`, a fit to the same responses, classifies differently from this fit.
+
+        By `attribute` ("profile" for any of them) and `group`: the `people`, how many `gained` and `lost`
+        mastery, how many `changed`, and their `share`.
+        """
+        return classification.reclassified(self, other, threshold)
+
+    def ppc(
+        self, statistic: str | None = None, draws: int = 400, prob: float = 0.95, seed: int = 0
+    ) -> pd.DataFrame:
+        """Posterior predictive checks by group.
+
+        Parameters
+        ----------
+        statistic : {"total", "item", "pair"}, optional
+            The share of people with each total `score`, each `item`'s proportion of ones, or the log
+            odds ratio of each `item` with each `other_item`. The default is all three.
+        draws : int
+            The number of replicated data sets. They keep the observed gaps.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The `observed` value, the replicates' `mean`, `sd` and interval, the gap `z` in SDs, the
+            chance `ppp` that a replicate is larger, and `flagged` if that is in the outer ``1 - prob``.
+        """
+        return checks.ppc(self, statistic, draws, prob, seed)
+
+    def validate_q(self, cutoff: float = 0.95) -> pd.DataFrame:
+        """Check each row of Q by the proportion of variance accounted for (PVAF).
+
+        `pvaf` is the share of the variance in an item's probability across all profiles that its own
+        `attributes` explain. `suggested` is the smallest set of attributes that reaches `cutoff`, and
+        `flagged` is whether that differs from Q's.
+        """
+        return checks.validate_q(self, cutoff)
+
+    def findings(self) -> list[tuple[str, str]]:
+        return printout.findings(self)
 
 
 def _with_odds_ratios(table: pd.DataFrame) -> pd.DataFrame:

@@ -1,7 +1,6 @@
 """The unfitted diagnostic classification model."""
 
 from collections.abc import Mapping
-from functools import cache
 from typing import Any, Self
 
 import numpy as np
@@ -9,15 +8,18 @@ import pandas as pd
 import xarray as xr
 from scipy.special import logit
 
-from stanmi.dcm import qmatrix
+from stanmi.dcm import printout, qmatrix
 from stanmi.dcm.coefficients import Coefficients, read_free, term_table
 from stanmi.dcm.fit import DCMFit
+from stanmi.dcm.item_models import item_sets
+from stanmi.dcm.limits import require_size, require_within
 from stanmi.dcm.network import read_network
-from stanmi.dcm.regressions import Regression, attribute_regression, item_regression
-from stanmi.dcm.simulation import Simulation, simulate
+from stanmi.dcm.predictors import Covariates
+from stanmi.dcm.regressions import attribute_regression
+from stanmi.dcm.simulation import Simulation, coefficient_values, simulate, slope_values
 from stanmi.dcm.tables import Tables
 from stanmi.engine.stan import Output, Program
-from stanmi.errors import InputError, choice, count, flag, listing, whole_number
+from stanmi.errors import InputError, choice, flag, listing, whole_number
 from stanmi.inputs.answers import binary, survey_weights
 from stanmi.inputs.groups import read_groups
 from stanmi.inputs.names import Names
@@ -33,6 +35,7 @@ DEFAULT_PRIORS = {
     "network_intercept": normal(0, 2),
     "network_main": normal(0, 2),
     "network_interaction": normal(0, 2),
+    "network_slope": normal(0, 2),
     "item_difference": normal(0, 2),
     "network_difference": normal(0, 2),
     "difference_scale": Prior("half_normal", (0.5,), ("fixed",)),
@@ -47,12 +50,6 @@ INVARIANCE = {
     "approximate": ("item", "network"),
 }
 
-MOST_COEFFICIENTS = 20_000
-MOST_TABLE_CELLS = 4_000_000  # items x profiles x groups
-MOST_ANSWERS = 100_000_000  # people x items
-MOST_WORK = 5_000_000_000  # people x items x profiles
-MOST_MONOTONE_INPUTS = 10
-
 
 class DCM(Model[DCMFit]):
     """A diagnostic classification model with its data. `fit_dcm` describes the arguments.
@@ -65,7 +62,7 @@ class DCM(Model[DCMFit]):
     >>> fit = model.fit(seed=1)  # doctest: +SKIP
     """
 
-    title = "Diagnostic classification model (LCDM with an attribute network)"
+    title = "Diagnostic classification model"
     fit_class = DCMFit
 
     def __init__(
@@ -75,12 +72,14 @@ class DCM(Model[DCMFit]):
         *,
         hierarchy: Any = None,
         strict: bool = False,
+        item_model: Any = "lcdm",
         item_order: int | None = None,
         network_order: int | None = None,
         group: Any = None,
         reference: Any = None,
         invariance: str = "configural",
         free: Any = None,
+        predictors: str | None = None,
         priors: Mapping[str, Any] | None = None,
         weights: Any = None,
         missing: Any = None,
@@ -97,11 +96,12 @@ class DCM(Model[DCMFit]):
         self.groups = read_groups(self.scope, test.table, group, reference, missing)
         if group is None and (invariance != "configural" or free is not None):
             raise InputError("`invariance` and `free` compare groups, so they need `group`.")
-        self._require_size(len(test.table))
-        self._set_coefficients(item_order, network_order, free)
+        require_size(self.q, self.network, len(test.table), len(self.groups), predictors is not None)
+        self.covariates = Covariates.read(predictors, self.scope, test.table)
+        self._set_coefficients(item_model, item_order, network_order, free)
         self._set_observations(test, weights, missing)
         self.scope.require_data_used()
-        self._note_gaps(test, [self.groups.name, weights if isinstance(weights, str) else None], missing)
+        self._note_gaps(test, missing)
 
     @classmethod
     def design(cls, q: Any, people: int, **options: Any) -> Self:
@@ -120,6 +120,7 @@ class DCM(Model[DCMFit]):
         dif: Mapping[Any, Any] | None = None,
         impact: Mapping[Any, Any] | None = None,
         seed: int | None = None,
+        slopes: Mapping[str, Mapping[str, float]] | None = None,
     ) -> Simulation:
         """Draw a profile and a full set of answers for each of the model's people.
 
@@ -132,46 +133,33 @@ class DCM(Model[DCMFit]):
             For each other group, its differences in items and in the network, in the same form.
             Those not given are zero.
         seed : int, optional
+        slopes : mapping, optional
+            Effects of the centred predictors, as ``{"A": {"age": 0.1}}``. Those not given are zero.
 
         Returns
         -------
         Simulation
             `responses`, the true `profiles`, and the true `group` of everyone, labelled or not.
         """
-        return simulate(self, items, network, dif or {}, impact or {}, seed)
+        values = coefficient_values(self, items, network, dif or {}, impact or {})
+        return simulate(self, values, slope_values(self, slopes or {}), seed)
 
-    def _require_size(self, people: int) -> None:
-        n_items, n_profiles = len(self.items), len(self.profiles)
-        widest = max(
-            self.q.sum(axis=1).max(), self.network.stated * max(map(int.bit_count, self.network.parents))
-        )
-        _require_within("attributes behind one item or child attribute", widest, MOST_MONOTONE_INPUTS)
-        _require_within(
-            "items x profiles x groups", n_items * n_profiles * len(self.groups), MOST_TABLE_CELLS
-        )
-        _require_within("people x items", people * n_items, MOST_ANSWERS)
-        _require_within("people x items x profiles", people * n_items * n_profiles, MOST_WORK)
-
-    def _set_coefficients(self, item_order: int | None, network_order: int | None, free: Any) -> None:
+    def _set_coefficients(
+        self, item_model: Any, item_order: int | None, network_order: int | None, free: Any
+    ) -> None:
         for name, order in [("item_order", item_order), ("network_order", network_order)]:
             if order is not None:
                 whole_number(name, order, 1)
-
-        @cache
-        def shape(measured: int) -> Regression:
-            return item_regression(measured, self.network, item_order)
-
-        masks = self.q.to_numpy() @ (1 << np.arange(self.q.shape[1]))
-        regressions = [shape(mask) for mask in masks.tolist()]
-        regressions += [attribute_regression(k, self.network, network_order) for k in range(self.q.shape[1])]
-        _require_within("coefficients", sum(len(each.terms) for each in regressions), MOST_COEFFICIENTS)
-        terms = term_table(self.items, regressions, self.network)
-        self.freed = read_free(free, terms)
-        varying = (terms.part.isin(INVARIANCE[self.invariance]).to_numpy() | self.freed) & (
-            len(self.groups) > 1
-        )
-        self.coefficients = Coefficients(terms, regressions, varying, len(self.groups), self.profiles)
-        _require_within("coefficients", len(self.coefficients), MOST_COEFFICIENTS)
+        self.item_sets = sets = item_sets(self.q, self.network, item_model, item_order)
+        attributes = [attribute_regression(k, self.network, network_order) for k in range(self.q.shape[1])]
+        regressions = sets.regressions + attributes
+        require_within("coefficients", sum(len(each.terms) for each in regressions))
+        terms = term_table(sets.labels, regressions, self.network)
+        self.free_parts, self.freed = INVARIANCE[self.invariance], read_free(free, terms)
+        n_groups = len(self.groups)
+        varying = (terms.part.isin(self.free_parts).to_numpy() | self.freed) & (n_groups > 1)
+        self.coefficients = Coefficients(terms, regressions, varying, n_groups, self.profiles, sets.of_item)
+        require_within("coefficients", len(self.coefficients))
         shrunk = (self.invariance == "approximate") & (terms.part == "item").to_numpy() & ~self.freed
         differences = np.where(shrunk, "difference_scale", terms.part + "_difference")[varying]
         self.prior_names = np.concatenate([terms.prior, np.tile(differences, len(self.groups) - 1)])
@@ -179,7 +167,9 @@ class DCM(Model[DCMFit]):
     def _set_observations(self, test: qmatrix.Test, weights: Any, missing: Any) -> None:
         answers = binary(test.responses, missing)
         answered = answers.max(axis=1) >= 0
-        self.patterns = Patterns.find(answers, self.groups.codes, np.full(len(self.items), 2))
+        self.patterns = Patterns.find(
+            answers, self.groups.codes, np.full(len(self.items), 2), self.covariates.z
+        )
         row_weights = np.ones(len(answers))
         if weights is not None:
             row_weights = survey_weights(self.scope.column(weights, test.table, "`weights`"), answered)
@@ -201,9 +191,9 @@ class DCM(Model[DCMFit]):
             [given[self.patterns.group == g].any(axis=0) for g in range(len(self.groups))]
         )
 
-    def _note_gaps(self, test: qmatrix.Test, used: list[str | None], missing: Any) -> None:
+    def _note_gaps(self, test: qmatrix.Test, missing: Any) -> None:
         self.cautions += test.cautions + self.groups.cautions + qmatrix.identification_cautions(self.q)
-        taken = Names([*self.items, *filter(None, used)], "column")
+        taken = Names([*self.items, *self.scope.columns_used], "column")
         self.unused = [label for label in test.table.columns if label not in taken] if test.whole else []
         strays = [
             label for label, column in test.table[self.unused].items() if qmatrix.is_item(column, missing)
@@ -221,7 +211,7 @@ class DCM(Model[DCMFit]):
         return self.priors_in_use().get("difference_scale", normal(0, 1)).distribution == "half_normal"
 
     def priors_in_use(self) -> dict[str, Prior]:
-        used = set(self.prior_names)
+        used = set(self.prior_names) | ({"network_slope"} if self.covariates.names else set())
         return {name: prior for name, prior in self.priors.items() if name in used}
 
     def _prior_moments(self) -> np.ndarray:
@@ -232,6 +222,7 @@ class DCM(Model[DCMFit]):
     def program(self) -> Program:
         mean, sd = self._prior_moments()
         shrunk = np.flatnonzero((self.prior_names == "difference_scale") & self.learns_scale)
+        weights = self.observations.weights
         data = {
             "n_items": len(self.items),
             "n_attributes": self.q.shape[1],
@@ -245,15 +236,28 @@ class DCM(Model[DCMFit]):
             "has_unlabelled": int(self.has_shares),
             "share_prior": self.share_prior,
             "softness": self._softness(sd)[list(self.coefficients.bounds)],
-            **self.coefficients.stan_data(len(self.items)),
-            **stan_patterns(self.patterns, self.observations.weights, len(self.profiles), len(self.groups)),
+            "slope_mean": self.priors["network_slope"]["mean"],
+            "slope_sd": self.priors["network_slope"]["sd"],
+            **self.coefficients.stan_data(),
+            **self.covariates.stan_data(self.patterns, weights, self.coefficients),
+            **stan_patterns(
+                self.patterns, weights * (not self.covariates.names), len(self.profiles), len(self.groups)
+            ),
         }
-        sizes = {
+        return Program("dcm", data, self._sizes)
+
+    @property
+    def _sizes(self) -> dict[str, int]:
+        return {
             "raw_coefficient": len(self.coefficients),
             "raw_scale": int(self.learns_scale),
             "raw_share": self.has_shares * (len(self.groups) - 1),
+            "slope": self.q.shape[1] * len(self.covariates.names),
         }
-        return Program("dcm", data, sizes)
+
+    @property
+    def n_parameters(self) -> int:
+        return sum(self._sizes.values())
 
     def _softness(self, sd: np.ndarray) -> np.ndarray:
         """The bend at each bound, in prior SDs. NUTS does best when it is about one posterior SD wide."""
@@ -266,8 +270,7 @@ class DCM(Model[DCMFit]):
         centre = np.where(self.prior_names == "item_main", 0.75, 0)
         spread = np.where(np.char.endswith(self.prior_names.astype(str), "difference"), 0.25, 0.5)
         raw = centre + spread * rng.uniform(-1, 1, len(mean))
-        others = int(self.learns_scale) + self.has_shares * (len(self.groups) - 1)
-        return np.concatenate([raw * np.minimum(1, 2 / sd), rng.uniform(-1, 1, others)])
+        return np.append(raw * np.minimum(1, 2 / sd), rng.uniform(-1, 1, self.n_parameters - len(raw)))
 
     def label(self, output: Output) -> xr.Dataset:
         values, terms, position = output["coefficient"], self.coefficients.terms, self.coefficients.position
@@ -286,6 +289,10 @@ class DCM(Model[DCMFit]):
         if self.has_shares:
             variables["group_share"] = (("chain", "draw", "group"), np.exp(output["log_share"]))
             coords["group"] = groups
+        if names := self.covariates.names:
+            slopes = output["slope"].reshape(*values.shape[:2], -1, len(names)) / self.covariates.unit
+            variables["network_slope"] = (("chain", "draw", "attribute", "predictor"), slopes)
+            coords |= {"attribute": list(self.q.columns), "predictor": names}
         return xr.Dataset(variables, coords)
 
     def tables(self, posterior: xr.Dataset) -> Tables:
@@ -299,76 +306,35 @@ class DCM(Model[DCMFit]):
             pooled(posterior["group_share"]) if self.has_shares else self.share_prior / self.share_prior.sum()
         )
         log_share = np.broadcast_to(np.log(shares), (len(values), len(self.groups)))
-        return Tables(self.coefficients, len(self.items), values, log_share)
+        slopes = np.empty((len(values), self.q.shape[1], 0))
+        if self.covariates.names:
+            slopes = pooled(posterior["network_slope"])
+        return Tables(self.coefficients, values, log_share, slopes)
 
     def log_likelihood(self, posterior: xr.Dataset, patterns: np.ndarray) -> np.ndarray:
         return self.tables(posterior).mixture().log_likelihood(self.patterns, patterns)
 
     def ladder(self) -> dict[str, dict[str, Any]]:
-        self._require_groups()
+        self.require_groups()
         return {level: {"invariance": level} for level in ("configural", "structural", "measurement", "full")}
 
     def sensitivity(self) -> Sensitivity:
-        self._require_groups()
+        self.require_groups()
         name = "difference_scale" if self.invariance == "approximate" else "item_difference"
         if name not in self.priors_in_use():
             raise InputError("This model holds the items equal, so it has no prior on their differences.")
-        null: dict[str, Any] = {
-            "invariance": "measurement" if "network" in INVARIANCE[self.invariance] else "full"
-        }
+        null: dict[str, Any] = {"invariance": "measurement" if "network" in self.free_parts else "full"}
         if name == "item_difference":
             terms = self.coefficients.terms
             null["free"] = list(terms.name[self.freed & (terms.part == "network")])
         return Sensitivity(name, null)
 
-    def _require_groups(self) -> None:
+    def require_groups(self) -> None:
         if len(self.groups) == 1:
-            raise InputError("Invariance compares groups, and this model has one. Fit it with `group=`.")
+            raise InputError("This compares groups, and the model has one. Fit it with `group=`.")
 
     def constraint_summary(self) -> str:
-        if len(self.groups) == 1:
-            return "one group"
-        states = {
-            part: "free" if part in INVARIANCE[self.invariance] else "equal" for part in ("item", "network")
-        }
-        if self.invariance == "approximate":
-            states["item"] = "approximately equal"
-        terms = self.coefficients.terms
-        terms = terms.assign(freed=self.freed & (terms.part.map(states) != "free"))
-        whole = terms.groupby("regression").freed.transform("all")
-        exceptions = terms.outcome.where(whole, terms.name)[terms.freed].unique()
-        summary = f"items {states['item']}, network {states['network']}"
-        return summary + (f"; free: {listing(exceptions)}" if len(exceptions) else "")
+        return printout.constraints(self)
 
     def describe(self) -> list[tuple[str, str]]:
-        responses = self.observations.responses
-        data = f"{count(len(responses), 'person', 'people')}, {count(len(self.items), 'item')}"
-        if blank := int(responses.isna().to_numpy().sum()):
-            data += f", {count(blank, 'missing answer')} ({blank / responses.size:.1%})"
-        if silent := int((~self.observations.answered).sum()):
-            data += (
-                f"\n{count(silent, 'person', 'people')} with no answers: kept, and scored by the prevalences"
-            )
-        if self.unused:
-            data += f"\nColumns that are not items: {listing(self.unused)}"
-        caps = {side: self.options[f"{side}_order"] for side in ("item", "network")}
-        size = count(self.n_parameters, "parameter") + "".join(
-            f"; {side} terms up to order {order}" for side, order in caps.items() if order
-        )
-        sections = [
-            ("Data", data),
-            ("Attributes", f"{', '.join(self.q.columns)} ({count(len(self.profiles), 'profile')})"),
-            ("Network", self.network.describe()),
-        ]
-        if self.groups.name is not None:
-            sections.append(("Groups", self.groups.describe()))
-            sections.append(("Invariance", f"{self.invariance}: {self.constraint_summary()}"))
-        return [*sections, ("Size", f"{size}; monotone in every group")]
-
-
-def _require_within(what: str, size: int, limit: int) -> None:
-    if size > limit:
-        raise InputError(
-            f"The model is too large: it has {size:,} {what}, and the limit is {limit:,}. Fewer attributes "
-            "or groups, a strict hierarchy, or a lower `item_order` or `network_order` make it smaller."
-        )
+        return printout.description(self)

@@ -52,8 +52,8 @@ class Network:
     def profile_names(self) -> list[str]:
         return ["".join(map(str, row)) for row in self.mastery]
 
-    def term_name(self, mask: int) -> str:
-        return ":".join(self.attributes[k] for k in members(mask)) or "intercept"
+    def term_name(self, mask: int, any_suffices: bool = False) -> str:
+        return ("|" if any_suffices else ":").join(self.attributes[k] for k in members(mask)) or "intercept"
 
     def describe(self) -> str:
         if not self.stated:

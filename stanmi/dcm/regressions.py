@@ -22,6 +22,8 @@ class Regression:
         In order of degree. A term counts in each cell that has all its attributes.
     degrees : list of int
         0 for the intercept, 1 for a main effect, and more for an interaction.
+    any_suffices : bool
+        Whether a term counts in each cell that has any of its attributes instead, as in DINO.
     """
 
     inputs: int
@@ -29,12 +31,14 @@ class Regression:
     terms: list[int]
     degrees: list[int]
     monotone: bool
+    any_suffices: bool = False
 
     @cached_property
     def design(self) -> np.ndarray:
         """(cells, terms): whether each term counts in each cell."""
         terms = np.array(self.terms)
-        return np.array(self.cells)[:, None] & terms == terms
+        shared = np.array(self.cells)[:, None] & terms
+        return (shared == terms) | (self.any_suffices & (shared > 0))
 
     @cached_property
     def constraints(self) -> list[tuple[int, ...]]:

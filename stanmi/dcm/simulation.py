@@ -10,7 +10,7 @@ from scipy.special import expit
 
 from stanmi.dcm.coefficients import find_terms
 from stanmi.dcm.tables import Tables
-from stanmi.errors import InputError, listing, quote, whole_number
+from stanmi.errors import InputError, listing, number_between, quote, whole_number
 from stanmi.inputs.answers import number
 from stanmi.inputs.names import Names
 
@@ -69,30 +69,44 @@ def coefficient_values(
     return values
 
 
-def simulate(
-    model: "DCM",
-    items: Any,
-    network: Any,
-    dif: Mapping[Any, Any],
-    impact: Mapping[Any, Any],
-    seed: int | None,
-) -> Simulation:
-    rng = np.random.default_rng(seed if seed is None else whole_number("seed", seed, 0))
-    values = coefficient_values(model, items, network, dif, impact)
-    shares = model.share_prior / model.share_prior.sum()
-    tables = Tables(model.coefficients, len(model.items), values[None], np.log(shares)[None])
-    group = model.groups.codes.copy()
-    group[group < 0] = rng.choice(len(shares), (group < 0).sum(), p=shares)
+def slope_values(model: "DCM", slopes: Mapping[str, Mapping[str, float]]) -> np.ndarray:
+    values = np.zeros((model.q.shape[1], len(model.covariates.names)))
+    attributes, predictors = Names(model.q.columns, "attribute"), Names(model.covariates.names, "predictor")
+    for attribute, row in slopes.items():
+        for predictor, value in row.items():
+            slope = number_between(f"{attribute} ~ {predictor}", value, -np.inf, np.inf)
+            values[attributes.position(attribute), predictors.position(predictor)] = slope
+    return values
+
+
+def draw_people(
+    tables: Tables, draw: int, group: np.ndarray, z: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Groups (drawn where they are -1), profiles and answers, under one draw of the parameters."""
+    shares, one, group = np.exp(tables.log_share[draw]), slice(draw, draw + 1), group.copy()
+    group[group < 0] = rng.choice(len(shares), (group < 0).sum(), p=shares / shares.sum())
     profile = np.empty(len(group), dtype=int)
-    answers = np.empty((len(group), len(model.items)), dtype=int)
-    for g in range(len(shares)):
+    answers = np.empty((len(group), tables.coefficients.n_items), dtype=bool)
+    for g in np.unique(group):
         rows = np.flatnonzero(group == g)
-        profile[rows] = rng.choice(len(model.profiles), len(rows), p=np.exp(tables.log_prevalence(g)[0]))
-        probability = expit(tables.logits(tables.item_cells(g))[0])[profile[rows]]
+        below = np.exp(tables.log_prevalence(g, z[rows if z.size else rows[:1]], one)[0]).cumsum(axis=0)[:-1]
+        chance = rng.random(len(rows))
+        profile[rows] = (
+            (below <= chance).sum(axis=0) if z.size else np.searchsorted(below[:, 0], chance, "right")
+        )
+        probability = expit(tables.logits(tables.item_cells(g), one)[0])[profile[rows]]
         answers[rows] = rng.random(probability.shape) < probability
+    return group, profile, answers
+
+
+def simulate(model: "DCM", values: np.ndarray, slopes: np.ndarray, seed: int | None) -> Simulation:
+    rng = np.random.default_rng(seed if seed is None else whole_number("seed", seed, 0))
+    log_share = np.log(model.share_prior / model.share_prior.sum())
+    tables = Tables(model.coefficients, values[None], log_share[None], slopes[None])
+    group, profile, answers = draw_people(tables, 0, model.groups.codes, model.covariates.z, rng)
     index = model.observations.responses.index
     return Simulation(
-        pd.DataFrame(answers, index, model.q.index),
+        pd.DataFrame(answers.astype(int), index, model.q.index),
         pd.DataFrame(model.network.mastery[profile], index, model.q.columns),
         pd.Series(pd.Index(model.groups.labels)[group], index, name=model.groups.name),
     )

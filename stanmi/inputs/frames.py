@@ -40,7 +40,8 @@ def as_frame(value: Any, what: str) -> pd.DataFrame:
             "load it with pandas.read_csv and pass the frame."
         )
     if isinstance(value, pd.DataFrame):
-        frame = value.copy()
+        # pandas copies on write, so a shallow copy is private.
+        frame = value.copy(deep=False)
     elif is_frame(value):
         columns = nw.from_native(value, eager_only=True).iter_columns()
         frame = pd.DataFrame({column.name: as_series(column.to_native(), what) for column in columns})

@@ -42,6 +42,7 @@ class Scope:
             self.data = snapshot(self.data)
         self.remembered = dict(remembered or {})
         self.data_used = False
+        self.columns_used: list[str] = []
         # The table that the responses came from, once known. Its other columns can be named later.
         self.source: pd.DataFrame | None = None
 
@@ -83,6 +84,7 @@ class Scope:
 
     def column(self, given: Any, responses: pd.DataFrame, what: str) -> pd.Series:
         """One value per row of `responses`, from a vector or from the name of a column or variable."""
+        self.columns_used.append(given if isinstance(given, str) else str(getattr(given, "name", "")))
         if not isinstance(given, str):
             return aligned(given, responses.index, what)
         if isinstance(self.data, Mapping) and given in self.data:

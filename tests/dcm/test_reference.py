@@ -31,7 +31,9 @@ def log_likelihood_at(model, stored):
                 has, lacks = (prevalence[(cells == one) & (mastery[:, k] == x)].sum() for x in (1, 0))
                 target[one] = np.log((has + 1e-30) / (lacks + 1e-30))
     values = np.linalg.lstsq(design.toarray(), target)[0]
-    tables = Tables(model.coefficients, n_items, values[None], np.zeros((1, len(model.groups))))
+    tables = Tables(
+        model.coefficients, values[None], np.zeros((1, len(model.groups))), np.empty((1, mastery.shape[1], 0))
+    )
     return tables.mixture().log_likelihood(model.patterns, model.patterns.of_row).sum()
 
 
@@ -40,10 +42,12 @@ def log_likelihood_at(model, stored):
     [
         ("ecpe", "lcdm", {}),
         ("ecpe", "lcdm_linear_hierarchy", {"hierarchy": LINEAR, "strict": True}),
-        ("ecpe", "dina", {}),
-        ("ecpe", "dino", {}),
+        ("ecpe", "dina", {"item_model": "dina"}),
+        ("ecpe", "dino", {"item_model": "dino"}),
+        ("fraction", "dina", {"item_model": "dina"}),
+        ("fraction", "dino", {"item_model": "dino"}),
         ("mdm", "two_class", {}),
-        ("mdm", "fungible", {}),
+        ("mdm", "fungible", {"item_model": "fungible"}),
         ("timss07", "pooled", {}),
         ("timss07", "invariant_items", {"group": "girl", "invariance": "measurement"}),
         ("dtmr_simulated", "lcdm", {}),
