@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
-from scipy.special import logsumexp, ndtr, ndtri, softmax
+from scipy.special import chdtri, logsumexp, ndtr, ndtri, softmax
 
 from stanmi.cfa.quadrature import PROBABILITY_FLOOR, rms, totals_under
 from stanmi.cfa.values import Values, batches
@@ -14,6 +14,7 @@ from stanmi.mixture import Patterns
 FEWEST_NODES, MOST_NODES = 64, 2048
 # Nodes reach this much further than a normal's, since a person's posterior has the longer tails.
 WIDER = 1.25
+TURNS = 1009
 
 
 @lru_cache(16)
@@ -22,7 +23,11 @@ def normal_rule(n_factors: int, size: int, seed: int = 0) -> tuple[np.ndarray, n
     # Importing scipy.stats takes longer than many fits.
     from scipy.stats.qmc import Sobol
 
-    half = WIDER * ndtri(Sobol(n_factors, rng=seed).random(size // 2))
+    half = ndtri(Sobol(n_factors, rng=seed).random(size // 2))
+    # Turning the nodes cannot average out an error in their radii, so those are made exact quantiles.
+    radius = np.linalg.norm(half, axis=1)
+    beyond = 1 - (radius.argsort().argsort() + 0.5) / len(half)
+    half *= (WIDER * np.sqrt(chdtri(n_factors, beyond)) / radius)[:, None]
     nodes = np.vstack([half, -half])
     weights = softmax(-0.5 * (1 - WIDER**-2) * (nodes**2).sum(axis=1))
     return np.linalg.solve(np.linalg.cholesky(nodes.T * weights @ nodes), nodes.T).T, weights
@@ -40,17 +45,18 @@ def _problem(
     return lower, upper, own.loading @ own.factor_root() / sd[:, None]
 
 
-def _peaks(lower: np.ndarray, upper: np.ndarray, slope: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _peaks(
+    lower: np.ndarray, upper: np.ndarray, slope: np.ndarray, mode: np.ndarray, steps: int
+) -> tuple[np.ndarray, np.ndarray]:
     """Each person's mode, and a root of the covariance there, by Newton's method."""
-    mode = np.zeros((len(lower), slope.shape[1]))
-    for _ in range(8):
+    for _ in range(steps):
         a, b = lower - mode @ slope.T, upper - mode @ slope.T
         # Working in the lower tail keeps the digits of an answer that is far from the current mode.
         mass = np.where(a > 0, ndtr(-a) - ndtr(-b), ndtr(b) - ndtr(a)) * np.sqrt(2 * np.pi) + 1e-300
         at_a, at_b = np.exp(-0.5 * a**2) / mass, np.exp(-0.5 * b**2) / mass
         curvature = ((at_a - at_b) ** 2 + b * at_b - a * at_a).clip(0, 1)
         covariance = np.linalg.inv(np.eye(slope.shape[1]) + slope.T * curvature[:, None] @ slope)
-        mode += (covariance @ ((at_a - at_b) @ slope - mode)[..., None])[..., 0]
+        mode = mode + (covariance @ ((at_a - at_b) @ slope - mode)[..., None])[..., 0]
     return mode, np.linalg.cholesky(covariance)
 
 
@@ -73,22 +79,27 @@ class Adaptive:
         """Chunks of (draw, places in `chosen`, the factors at each node, their log joint probability)."""
         nodes, weights = normal_rule(len(values.structure.factors), self.size, self.seed)
         log_weights = np.log(weights) + 0.5 * (nodes**2).sum(axis=1)
-        average = values.average()
+        average, n_factors = values.average(), nodes.shape[1]
+        # Turning the nodes by person keeps their errors from all pointing one way.
+        rng = np.random.default_rng(self.seed)
+        turns = np.linalg.qr(rng.standard_normal((TURNS, n_factors, n_factors)))[0]
+        turn_of = patterns.answers @ rng.integers(TURNS, size=len(values.items)) % TURNS
         for g in np.unique(patterns.group[chosen]):
             members = np.flatnonzero(patterns.group[chosen] == g)
             for batch in batches(len(members), 8 * self.size * len(values.items)):
                 people = chosen[members[batch]]
-                mode, root = _peaks(*_problem(average[g], patterns, people))
-                z = mode[:, None] + nodes @ root.mT
-                prior = log_weights - 0.5 * (z**2).sum(axis=2) + np.linalg.slogdet(root)[1][:, None]
+                start = np.zeros((len(people), n_factors))
+                start = _peaks(*_problem(average[g], patterns, people), start, 8)[0]
                 for d in range(len(values)):
                     own = values[d, g]
                     lower, upper, slope = _problem(own, patterns, people)
+                    mode, root = _peaks(lower, upper, slope, start, 2)
+                    z = mode[:, None] + nodes @ (root @ turns[turn_of[people]]).mT
                     location = z @ slope.T
                     mass = ndtr(upper[:, None] - location) - ndtr(lower[:, None] - location)
-                    factors = (
-                        own.expected_factors(patterns.covariates[people])[:, None] + z @ own.factor_root().T
-                    )
+                    prior = log_weights - 0.5 * (z**2).sum(axis=2) + np.linalg.slogdet(root)[1][:, None]
+                    expected = own.expected_factors(patterns.covariates[people])
+                    factors = expected[:, None] + z @ own.factor_root().T
                     yield d, members[batch], factors, prior + np.log(mass + PROBABILITY_FLOOR).sum(axis=2)
 
     def log_likelihood(self, values: Values, patterns: Patterns, chosen: np.ndarray) -> np.ndarray:

@@ -66,7 +66,7 @@ def integration(model: "CFA") -> str:
     if model.integration_error is None:
         return f"{text}, to be refined when the model is fitted."
     text += f", with an error of {model.integration_error:.1g} in the total log likelihood."
-    if model.integration_error > TOLERANCE * (5 if model.samples_scores else 1):
+    if model.integration_error > (1 if model.samples_scores else TOLERANCE):
         text += (
             " That is INACCURATE, and no finer quadrature is affordable. Very large loadings are the usual "
             "cause: remove near-duplicate items, or narrow the prior 'loading'."

@@ -207,8 +207,6 @@ def fit_indices(fit: "CFAFit", draws: int, prob: float) -> pd.DataFrame:
             weights.append(group.weights.sum())
     measures["srmr"] = np.sqrt(np.average(squares, axis=0, weights=weights))
     measures["largest_residual"] = np.max(largest, axis=0)
-    table = summarise(
-        pd.DataFrame({"measure": list(measures)}), np.column_stack(list(measures.values())), prob
-    )
+    rows = [summarise(pd.DataFrame({"measure": [name]}), each, prob) for name, each in measures.items()]
     ppp = pd.DataFrame({"measure": ["ppp"], "mean": _check(fit, groups, draws).p.iloc[-1]})
-    return pd.concat([ppp, table], ignore_index=True)
+    return pd.concat([ppp, *rows], ignore_index=True)

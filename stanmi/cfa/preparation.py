@@ -20,7 +20,7 @@ LARGEST_DENSE = 150
 PILOT = Settings(chains=2, draws=12, warmup=30, seed=0, progress=False)
 CHECKED_DRAWS = 40
 # Where the scores are sampled the integral serves only comparisons, whose own errors are larger.
-SAMPLED_TOLERANCE, SAMPLED_DRAWS = 0.25, 4
+SAMPLED_TOLERANCE, ERROR_EACH, SAMPLED_DRAWS = 0.25, 0.01, 4
 
 
 def prepared(model: "CFA") -> "CFA":
@@ -59,7 +59,7 @@ def settle_rule(model: "CFA", values: Values) -> bool:
     """Check the integration on a fit's draws. False means that the grid was refined and needs a new fit."""
     values = values.spaced(SAMPLED_DRAWS if model.samples_scores else CHECKED_DRAWS)
     if model.samples_scores:
-        refine(model, values, SAMPLED_TOLERANCE)
+        refine(model, values, max(SAMPLED_TOLERANCE, ERROR_EACH * len(model.items.values) ** 0.5))
     total = totals_under(values, model.patterns, model.observations.weights)
     used = model.rule
     model.integration_error = rms(total(used) - total(used.finer()))
