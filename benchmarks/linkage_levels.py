@@ -43,8 +43,7 @@ if __name__ == "__main__":
         print(f"{call.__name__}(): {each}")
     table = fit.parameters().query("parameter != 'discrimination'")
     values = truth[["master", "non_master", "base_rate"]].to_numpy().ravel()
-    print(
-        f"95% intervals cover {((table.lower <= values) & (values <= table.upper)).mean():.1%} of true values."
-    )
+    covered = (table.lower <= values) & (values <= table.upper)
+    print(f"95% intervals cover {covered.mean():.1%} of the true values.")
     verdict("seconds to calibrate", cost.wall, at_most=180)
     verdict("peak MB", cost.peak_mb, at_most=2000)

@@ -12,6 +12,9 @@ data {
   int<lower=1> n_attributes;
   int<lower=1> n_groups;
   int<lower=1> n_profiles;
+  // A class is a run of profiles that no item tells apart, so the likelihood takes them together.
+  int<lower=1, upper=n_profiles> n_classes;
+  array[n_classes + 1] int<lower=1> first_profile;
 
   // Priors: the reference group's coefficients, then the other groups' differences.
   int<lower=1> n_coefficients;
@@ -39,8 +42,8 @@ data {
   array[n_entries] int<lower=1, upper=n_coefficients> cell_coefficient;
   array[n_cells + 1] int<lower=1> first_entry;
 
-  // Look-ups by profile and group into: each cell's log P(0), each cell's logit, and a final zero.
-  array[2 * n_items * n_profiles * n_groups] int<lower=1, upper=2 * n_cells> item_lookup;
+  // Look-ups by class or profile, and group, into: each cell's log P(0), each cell's logit, and a final zero.
+  array[2 * n_items * n_classes * n_groups] int<lower=1, upper=2 * n_cells> item_lookup;
   array[2 * n_attributes * n_profiles * n_groups] int<lower=1, upper=2 * n_cells + 1> network_lookup;
 
   // Responses: see mixture_log_likelihood.
@@ -53,8 +56,8 @@ data {
   array[n_blocks, 9] int<lower=0> blocks;
   array[n_table_rows] int<lower=1, upper=2 * n_items> table_row;
 
-  // With predictors the responses are here instead, sorted by group with the unlabelled last. A node is a
-  // cell of the network. See regression_log_likelihood.
+  // With predictors each profile is a class, and the responses are here instead, sorted by group with the
+  // unlabelled last. A node is a cell of the network. See regression_log_likelihood.
   int<lower=0> n_predictors;
   real slope_mean;
   real<lower=0> slope_sd;
@@ -69,7 +72,7 @@ data {
   matrix<lower=0, upper=1>[n_profiles, n_nodes] mastered;
 }
 transformed data {
-  int n_columns = n_profiles * n_groups;
+  int n_columns = n_classes * n_groups;
   array[n_blocks] row_vector[n_codes] totals = block_totals(x, blocks);
   vector[n_entries] entry = rep_vector(1, n_entries);
   matrix[cols(person), n_people] person_x = person';
@@ -113,10 +116,20 @@ model {
 
   target += log_prior;
   if (n_predictors == 0) {
-    matrix[2 * n_attributes, n_columns] factors = to_matrix(terms[network_lookup], 2 * n_attributes, n_columns);
-    vector[n_columns] log_prevalence = (rep_row_vector(1, 2 * n_attributes) * factors)';
-    vector[has_unlabelled * n_columns] column_share = to_vector(rep_matrix(log_share', n_profiles));
-    target += mixture_log_likelihood(table, log_prevalence, column_share, x, weight, totals, blocks, table_row);
+    row_vector[n_profiles * n_groups] log_prevalence
+        = rep_row_vector(1, 2 * n_attributes)
+          * to_matrix(terms[network_lookup], 2 * n_attributes, n_profiles * n_groups);
+    vector[n_columns] class_weight;
+    vector[has_unlabelled * n_columns] column_share = to_vector(rep_matrix(log_share', n_classes));
+    for (g in 0:(n_groups - 1)) {
+      for (c in 1:n_classes) {
+        int first = g * n_profiles + first_profile[c];
+        int last = g * n_profiles + first_profile[c + 1] - 1;
+        class_weight[g * n_classes + c] = first == last ? log_prevalence[first]
+                                                        : log_sum_exp(log_prevalence[first:last]);
+      }
+    }
+    target += mixture_log_likelihood(table, class_weight, column_share, x, weight, totals, blocks, table_row);
   } else {
     matrix[n_attributes, n_predictors] slopes = to_matrix(slope, n_predictors, n_attributes)';
     matrix[n_unlabelled, n_groups] by_group;

@@ -15,6 +15,7 @@ from stanmi.dcm.regressions import Regression
 from stanmi.errors import InputError, quote, unknown
 from stanmi.inputs import names
 from stanmi.inputs.names import Names
+from stanmi.mixture import distinct_rows
 
 KINDS = ("intercept", "main", "interaction")
 
@@ -153,16 +154,23 @@ class Coefficients:
                     bounds[last].append(partners)
         return dict(sorted(bounds.items()))
 
-    def stan_data(self) -> dict[str, Any]:
+    def stan_data(self, merge_profiles: bool) -> dict[str, Any]:
         design, cell = self.cells
         n_cells = design.shape[0]
         items, attributes = cell[..., : self.n_items], cell[..., self.n_items :]
-        mastered = self.profiles[:, None] >> np.arange(attributes.shape[-1]) & 1 == 1
+        first = of_profile = np.arange(len(self.profiles))
+        if merge_profiles:
+            first, of_profile = distinct_rows(items[0])
+        order = np.argsort(of_profile, kind="stable")
+        items, attributes = items[:, first], attributes[:, order]
+        mastered = self.profiles[order, None] >> np.arange(attributes.shape[-1]) & 1 == 1
         zero = 2 * n_cells
         network = [np.where(attributes < 0, zero, attributes), np.where(mastered, n_cells + attributes, zero)]
         constraints = [partners for sets in self.bounds.values() for partners in sets]
         partner = np.array([position for partners in constraints for position in partners], dtype=int)
         return {
+            "n_classes": len(first),
+            "first_profile": np.cumsum([1, *np.bincount(of_profile)]),
             "n_coefficients": len(self),
             "n_bounded": len(self.bounds),
             "n_constraints": len(constraints),

@@ -222,7 +222,9 @@ class DCM(Model[DCMFit]):
     def program(self) -> Program:
         mean, sd = self._prior_moments()
         shrunk = np.flatnonzero((self.prior_names == "difference_scale") & self.learns_scale)
-        weights = self.observations.weights
+        # Without predictors everyone in a group has the same class weights, as the mixture likelihood needs.
+        weights, alike = self.observations.weights, not self.covariates.names
+        structure = self.coefficients.stan_data(merge_profiles=alike)
         data = {
             "n_items": len(self.items),
             "n_attributes": self.q.shape[1],
@@ -238,11 +240,9 @@ class DCM(Model[DCMFit]):
             "softness": self._softness(sd)[list(self.coefficients.bounds)],
             "slope_mean": self.priors["network_slope"]["mean"],
             "slope_sd": self.priors["network_slope"]["sd"],
-            **self.coefficients.stan_data(),
+            **structure,
             **self.covariates.stan_data(self.patterns, weights, self.coefficients),
-            **stan_patterns(
-                self.patterns, weights * (not self.covariates.names), len(self.profiles), len(self.groups)
-            ),
+            **stan_patterns(self.patterns, weights * alike, structure["n_classes"], len(self.groups)),
         }
         return Program("dcm", data, self._sizes)
 

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from stanmi.dcm.network import Network, members
+from stanmi.mixture import distinct_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,9 +52,13 @@ class Regression:
         return sorted({tuple(gain) for gain in gains if gain})
 
     def cell_of(self, profiles: np.ndarray) -> np.ndarray:
-        """Each profile's place in `cells`, or -1 where the outcome is impossible."""
+        """Each profile's place in `cells`, or -1 where the outcome is impossible.
+
+        Cells that have the same terms, as most do under DINA, all get the first one's place.
+        """
+        first, alike = distinct_rows(self.design)
         place = np.full(self.inputs + 1, -1)
-        place[self.cells] = np.arange(len(self.cells))
+        place[self.cells] = first[alike]
         return place[profiles & self.inputs]
 
 

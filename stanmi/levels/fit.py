@@ -146,7 +146,7 @@ class LinkageLevelFit(Fit):
         return scoring.score_table(*self._probabilities(data), cutoffs, by)
 
     def rule_shares(self, **options: Any) -> pd.DataFrame:
-        """By `rule`: the `statuses` it gave and the `levels` they imply, with shares. Takes `scores`' options."""
+        """Each `rule`'s `statuses` and the `levels` they imply, with shares. Takes `scores`' options."""
         counted = self.scores(**options).groupby("rule", observed=False).levels_mastered.agg(["size", "sum"])
         table = counted.drop("none").set_axis(["statuses", "levels"], axis=1).astype(int)
         return table.join(table.div(table.sum()).add_prefix("share_of_")).reset_index()
@@ -179,7 +179,8 @@ class LinkageLevelFit(Fit):
             dif = self.dif()
             bias = (
                 f"{dif.flagged.sum()} of {count(len(dif), 'difference')} in success probability have a 95% "
-                f"interval that excludes zero; chance alone would give about {dif.attrs['expected_flags']:.1f}."
+                "interval that excludes zero; chance alone would give about "
+                f"{dif.attrs['expected_flags']:.1f}."
             )
             sections.append(("Item bias", bias))
         return sections

@@ -103,8 +103,8 @@ def read_records(columns: dict[str, pd.Series], levels: Any, missing: Any) -> Re
     )
     if (longest := tests.answered.max()) > MOST_ITEMS:
         raise InputError(
-            f"Student {quote(students[tests.student[tests.answered.idxmax()]])} has {longest:,} scores at one "
-            f"level; the limit is {MOST_ITEMS}. Does {quote(columns['student'].name)} identify students?"
+            f"Student {quote(students[tests.student[tests.answered.idxmax()]])} has {longest:,} scores at "
+            f"one level; the limit is {MOST_ITEMS}. Does {quote(columns['student'].name)} identify students?"
         )
     items = responses = None
     if "item" in columns:
@@ -113,7 +113,8 @@ def read_records(columns: dict[str, pd.Series], levels: Any, missing: Any) -> Re
         if len(again := rows[pd.Index(test * len(items) + item[rows]).duplicated()]):
             raise InputError(
                 f"Student {quote(students[student[again[0]]])} has item {quote(items[item[again[0]]])} twice "
-                f"at one level; the repeats are rows {listing(columns['item'].index[again])}. Keep one of each."
+                f"at one level; the repeats are rows {listing(columns['item'].index[again])}. "
+                "Keep one of each."
             )
     blank = pd.DataFrame({"student": student[score < 0], "element": element[score < 0]})
     return Records(students, elements, ladder, items, tests, responses, blank)

@@ -30,7 +30,8 @@ def log_likelihood_at(model, stored):
             for one in np.unique(cells[cells >= 0]):
                 has, lacks = (prevalence[(cells == one) & (mastery[:, k] == x)].sum() for x in (1, 0))
                 target[one] = np.log((has + 1e-30) / (lacks + 1e-30))
-    values = np.linalg.lstsq(design.toarray(), target)[0]
+    used = np.unique(cell[cell >= 0])
+    values = np.linalg.lstsq(design.toarray()[used], target[used])[0]
     tables = Tables(
         model.coefficients, values[None], np.zeros((1, len(model.groups))), np.empty((1, mastery.shape[1], 0))
     )
