@@ -31,7 +31,7 @@ class Layout:
     """
 
     def __init__(self, model: "CFA") -> None:
-        self._model, self._rough = model, rough_estimates(model)
+        self._model, self.rough = model, rough_estimates(model)
         self._kind = model.terms.parameter.to_numpy()
         self._status = model.constraints.status
         self.start: list[float] = []
@@ -62,7 +62,7 @@ class Layout:
 
     def _add(self, prior: str, owner: int, start: float, sign: int = 1, unit: float | None = None) -> int:
         # A shared value may rest on the reference group alone, which sets the factors' origin and unit.
-        people = self._rough.people[max(owner, 0)]
+        people = self.rough.people[max(owner, 0)]
         self.start.append(start)
         self.unit.append(unit or 3 / np.sqrt(people + 9))
         self.owner.append(owner)
@@ -79,7 +79,7 @@ class Layout:
 
     def _place(self, term: int, sign: int = 1, factor: float = 1) -> None:
         prior, status = PRIOR_OF.get(self._kind[term], self._kind[term]), self._status[:, term]
-        start = self._rough.start[:, term] * factor
+        start = self.rough.start[:, term] * factor
         if np.isin(status, (EQUAL, NEAR)).any():
             self.at[:, term] = self._add(prior, SHARED, start[SHARED], sign)
         for g in np.flatnonzero(status == FREE).tolist():
@@ -93,7 +93,7 @@ class Layout:
     def _deviate(self, g: int, term: int) -> None:
         kind = self._kind[term]
         place = self.at[g, term] = self._add("deviation", g, 0, unit=1)
-        self._lists["deviation"].append((place, self._scale(kind), self._rough.error[g, term]))
+        self._lists["deviation"].append((place, self._scale(kind), self.rough.error[g, term]))
         self._lists["scaled" if kind == "loading" else "shifted"].append((place, self.at[SHARED, term]))
 
     def _scale(self, kind: str) -> int:
@@ -143,9 +143,9 @@ class Layout:
         self._log_constant -= log_ndtr(mean * np.abs(weights).sum() / (sd * np.linalg.norm(weights)))
 
     def _ordered(self, terms: np.ndarray, owner: int) -> list[int]:
-        places = [self._add("threshold", owner, start) for start in self._rough.start[owner, terms]]
+        places = [self._add("threshold", owner, start) for start in self.rough.start[owner, terms]]
         for (below, place), bend in zip(
-            pairwise(places), self._rough.gap_error[owner, terms[1:]], strict=True
+            pairwise(places), self.rough.gap_error[owner, terms[1:]], strict=True
         ):
             self._bounds.append((place, bend, {below: 1}))
         self._log_constant += gammaln(len(places) + 1)

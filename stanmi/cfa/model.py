@@ -1,6 +1,5 @@
 """The unfitted factor model."""
 
-import copy
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, Self
@@ -26,7 +25,7 @@ from stanmi.cfa.terms import read_free, term_table
 from stanmi.cfa.values import Rows, Values
 from stanmi.engine.chains import Settings, Tuning
 from stanmi.engine.stan import Output, Program
-from stanmi.errors import ConvergenceWarning, InputError, choice, warn
+from stanmi.errors import ConvergenceWarning, InputError, choice, unknown, warn
 from stanmi.inputs.answers import survey_weights
 from stanmi.inputs.frames import select
 from stanmi.inputs.groups import read_groups
@@ -35,6 +34,7 @@ from stanmi.inputs.predictors import read_predictors
 from stanmi.mixture import Patterns
 from stanmi.model import SETTINGS, Model, Observations, Sensitivity
 from stanmi.priors import Prior
+from stanmi.sampling import sample
 
 MOST_INTEGRATED = 2
 # An integral that is this far out would spoil any comparison of models.
@@ -164,9 +164,7 @@ class CFA(Model[CFAFit]):
         self.mapped: Conditioner | None = None
         self.integration_error: float | None = None
         if self.items.ordinal:
-            start = self.arrange(
-                np.append(self.layout.start, np.zeros(self.layout.at.max()))[self.layout.at[-1]]
-            )
+            start = self.arrange(self.layout.rough.start[-1])
             self.rule: Grid | Adaptive = first_grid(start.loading) if n_factors in MOST_NODES else Adaptive()
 
     @property
@@ -243,16 +241,16 @@ class CFA(Model[CFAFit]):
 
     def fit(self, **settings: Any) -> CFAFit:
         """Sample the posterior. Takes `chains`, `draws`, `warmup`, `seed`, `progress`, `target_accept`."""
-        if not settings.keys() <= set(SETTINGS):
-            return super().fit(**settings)
-        Settings(**settings)
+        for name in settings.keys() - SETTINGS:
+            raise unknown("sampling option", name, SETTINGS)
+        chosen = Settings(**settings)
+        for caution in self.cautions:
+            warn(caution)
         model = preparation.prepared(self)
-        fit = Model.fit(model, **settings)
+        fit = sample(model, chosen)
         while model.items.ordinal and not preparation.settle_rule(model, fit.values):
-            quiet = copy.copy(model)
-            quiet.cautions = []
-            fit = Model.fit(quiet, **settings)
-            fit.model = model
+            fit = sample(model, chosen)
+        fit.warn_unless_converged()
         if not model.samples_scores and (model.integration_error or 0) > TOLERANCE:
             warn(description.integration(model), ConvergenceWarning)
         return fit

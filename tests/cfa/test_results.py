@@ -262,3 +262,29 @@ def test_the_ladder_finds_the_step_that_fails():
     assert metric.dic().p_d == pytest.approx(metric.model.n_parameters, abs=1)
     assert metric.marginal_likelihood().log_ml > scalar.marginal_likelihood().log_ml + 10
     assert len(stanmi.compare(fits)) == 2
+
+
+def test_alignment_dif_is_against_common_values_and_skips_an_item_never_given():
+    shift = [[0, 0, 0, 0, 1], [0] * 5, [0] * 5]
+    data = sample((200, 200, 200), 5, means=[0, 0.5, -0.5], shift=shift)
+    fit = fit_cfa(
+        factors(1, 5),
+        data.assign(x1=data.x1.where(data.g != "b")),
+        group="g",
+        invariance="alignment",
+        **SHORT,
+    )
+    table = fit.dif()
+    assert len(table) == 14
+    assert table.query("item == 'x1'").group.tolist() == ["a", "c"]
+    assert table.query("flagged")[["item", "group", "against"]].to_numpy().tolist() == [["x5", "a", "common"]]
+    assert fit.dif(against="reference").query("flagged").group.tolist() == ["b", "c"]
+    assert covers(cell(fit.group_means(), group="b"), 0.5)
+
+
+def test_tau_equivalent_loadings_are_equal_in_the_items_own_units():
+    data = sample((300,)).assign(x1=lambda d: -d.x1, x2=lambda d: d.x2 + d.age / 5)
+    fit = fit_cfa(factors(1, 4), data, measurement="tau-equivalent", **SHORT)
+    loadings = fit.parameters().query("parameter == 'loading'")
+    np.testing.assert_allclose(loadings["mean"], loadings["mean"].iloc[1] * np.array([-1, 1, 1, 1]))
+    assert covers(loadings.iloc[1], 0.8)
