@@ -1,0 +1,96 @@
+"""Newton's method for a batch of linking problems."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg.lapack import dposv
+
+from stanmi.linking.losses import Loss
+from stanmi.linking.objectives import Objective
+
+# Numbers in one batch's largest array: small enough to stay in the processor's cache.
+BATCH = 50_000
+MOST_STEPS = 500
+# Stop when a step promises less than this share of the objective.
+ROUGH, FINE = 1e-5, 1e-11
+
+
+class Minima(NamedTuple):
+    points: np.ndarray
+    values: np.ndarray
+    converged: np.ndarray
+
+    def take(self, rows: np.ndarray) -> "Minima":
+        return Minima(*(field[rows] for field in self))
+
+    def best(self) -> "Minima":
+        return self.take(np.array([self.values.argmin()]))
+
+    def improve(self, rows: np.ndarray, found: "Minima") -> np.ndarray:
+        """Replace those of `rows` that `found` betters by more than rounding, and return them."""
+        lower = found.values < self.values[rows] * (1 - 1e-9)
+        for old, new in zip(self, found, strict=True):
+            old[rows[lower]] = new[lower]
+        return rows[lower]
+
+
+def in_batches(objective: Objective, n: int, work: Callable[[Objective, np.ndarray], Minima]) -> Minima:
+    """Apply `work` to `n` starts or draws, a few rows at a time."""
+    batches = np.array_split(np.arange(n), min(n, n * objective.size // BATCH + 1))
+    found = [work(objective.draws(rows), rows) for rows in batches]
+    return Minima(*map(np.concatenate, zip(*found, strict=True)))
+
+
+def minimise(objective: Objective, starts: np.ndarray, losses: list[Loss], tolerance: float = FINE) -> Minima:
+    """Descend from each start under each loss in turn. With several draws, start b belongs to draw b."""
+
+    def anneal(some: Objective, rows: np.ndarray) -> Minima:
+        points = starts[rows]
+        for loss in losses[:-1]:
+            points = descend(some, points, loss, ROUGH).points
+        return descend(some, points, losses[-1], tolerance)
+
+    return in_batches(objective, len(starts), anneal)
+
+
+def descend(objective: Objective, starts: np.ndarray, loss: Loss, tolerance: float) -> Minima:
+    """Each step uses a blend of the Hessian and its bound, whose steps are slow but sure.
+
+    `caution` is the bound's share. It falls after a step that went down, and rises after one that did not.
+    """
+    points = starts.copy()
+    here = objective.local(points, loss)
+    caution = np.full(len(points), 0.1)
+    active = np.arange(len(points))
+    for _ in range(MOST_STEPS):
+        steps = np.empty((len(active), points.shape[1]))
+        for row, b in enumerate(active):
+            steps[row], caution[b] = step(here.gradient[b], here.hessian[b], here.bound[b], caution[b])
+        promise = np.einsum("bp,bp->b", steps, here.gradient[active])
+        # The second condition is for power 0, whose loss can reach zero.
+        going = (promise > tolerance * here.value[active]) & (promise > 1e-15)
+        active, steps = active[going], steps[going]
+        if not len(active):
+            break
+        with np.errstate(over="ignore", invalid="ignore"):
+            there = objective.draws(active).local(points[active] - steps, loss)
+        lower = there.value < here.value[active]
+        points[active[lower]] -= steps[lower]
+        for old, new in zip(here, there, strict=True):
+            old[active[lower]] = new[lower]
+        caution[active] = np.where(lower, caution[active] / 5, 3 * caution[active] + 0.2)
+    return Minima(points, here.value, ~np.isin(np.arange(len(points)), active))
+
+
+def step(
+    gradient: np.ndarray, hessian: np.ndarray, bound: np.ndarray, caution: float
+) -> tuple[np.ndarray, float]:
+    """The step for the least caution, from the one given, at which the blend is positive definite."""
+    while caution < 1:
+        _, solution, failed = dposv(hessian + caution * (bound - hessian), gradient)
+        if not failed:
+            return solution, caution
+        caution = 2 * caution + 0.05
+    _, solution, failed = dposv(bound, gradient)
+    return (np.linalg.lstsq(bound, gradient)[0] if failed else solution) / caution, caution

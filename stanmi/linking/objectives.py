@@ -1,0 +1,212 @@
+"""The functions that linking minimises, for many starts or posterior draws at once.
+
+With the mean written as a multiple of the SD, linking falls apart into a problem for the SDs and one for
+the means. Each has one shift per group that moves the group's cells. Arrays of cells are
+(group, item, draw), and arrays of parameters are (batch, parameter).
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy import sparse
+
+from stanmi.linking.losses import Loss
+
+
+class Local(NamedTuple):
+    """An objective near a batch of points. `bound` stands in for the Hessian, and is positive definite."""
+
+    value: np.ndarray
+    gradient: np.ndarray
+    hessian: np.ndarray
+    bound: np.ndarray
+
+
+@dataclass(frozen=True)
+class Objective(ABC):
+    """Cells `values - shift * slopes` with the first shift at 0.
+
+    Without slopes the cells are `values / exp(shift)` and the shifts sum to 0, so the SDs multiply to 1.
+    `weights` is (group, item), and 0 for an absent cell.
+    """
+
+    values: np.ndarray
+    slopes: np.ndarray | None
+    weights: np.ndarray
+
+    @property
+    @abstractmethod
+    def size(self) -> int:
+        """Roughly how many numbers one evaluation holds."""
+
+    @abstractmethod
+    def local(self, points: np.ndarray, loss: Loss) -> Local: ...
+
+    @abstractmethod
+    def centres(self, points: np.ndarray) -> np.ndarray:
+        """(item, batch): each item's typical cell."""
+
+    @abstractmethod
+    def group_costs(self, points: np.ndarray, moved: np.ndarray, loss: Loss) -> np.ndarray:
+        """(group, batch): what each group would contribute if its cells alone were `moved`."""
+
+    def points(self, shifts: np.ndarray, loss: Loss) -> np.ndarray:
+        """Parameters for shifts of shape (group, batch)."""
+        return (shifts - (shifts.mean(axis=0) if self.slopes is None else shifts[0]))[1:].T
+
+    def shifts(self, points: np.ndarray) -> np.ndarray:
+        others = points[:, : len(self.values) - 1].T
+        return np.vstack([-others.sum(axis=0) if self.slopes is None else np.zeros(len(points)), others])
+
+    def cells(self, shifts: np.ndarray) -> np.ndarray:
+        if self.slopes is None:
+            return self.values * np.exp(-shifts[:, None])
+        return self.values - shifts[:, None] * self.slopes
+
+    def matching(self, targets: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
+        """For each cell, the shift that puts it on its item's target, or else the group's `otherwise`."""
+        with np.errstate(divide="ignore", invalid="ignore"):
+            if self.slopes is None:
+                shifts = np.log(self.values / targets)
+            else:
+                shifts = (self.values - targets) / self.slopes
+        return np.where(np.isfinite(shifts) & (self.weights[..., None] > 0), shifts, otherwise[:, None])
+
+    def draws(self, which: np.ndarray) -> Self:
+        """Some of the draws. A lone draw serves any batch."""
+        if self.values.shape[2] == 1:
+            return self
+        slopes = None if self.slopes is None else self.slopes.take(which, axis=2)
+        return replace(self, values=self.values.take(which, axis=2), slopes=slopes)
+
+    def averaged(self) -> Self:
+        slopes = None if self.slopes is None else self.slopes.mean(axis=2, keepdims=True)
+        return replace(self, values=self.values.mean(axis=2, keepdims=True), slopes=slopes)
+
+    def shrunk(self, share: float) -> Self:
+        """The draws, at this share of their distance from their mean."""
+
+        def shrink(array: np.ndarray) -> np.ndarray:
+            return share * array + (1 - share) * array.mean(axis=2, keepdims=True)
+
+        slopes = None if self.slopes is None else shrink(self.slopes)
+        return replace(self, values=shrink(self.values), slopes=slopes)
+
+
+def medians(cells: np.ndarray, present: np.ndarray) -> np.ndarray:
+    """Over the first axis, which is groups, leaving out the (group, item) cells that are not present."""
+    ordered = np.sort(np.where(present[..., None], cells, np.inf), axis=0)
+    counts, items = present.sum(axis=0), np.arange(present.shape[1])
+    return (ordered[(counts - 1) // 2, items] + ordered[counts // 2, items]) / 2
+
+
+class Pairs(NamedTuple):
+    first: np.ndarray
+    second: np.ndarray
+    difference: sparse.csr_array
+    signed_total: sparse.csr_array
+    total: sparse.csr_array
+
+
+@cache
+def pairs_of(groups: int) -> Pairs:
+    first, second = np.triu_indices(groups, 1)
+    identity = sparse.eye_array(groups, format="csr")
+    difference = identity[first] - identity[second]
+    return Pairs(first, second, difference, difference.T.tocsr(), abs(difference).T.tocsr())
+
+
+def times(matrix: sparse.csr_array, array: np.ndarray) -> np.ndarray:
+    return (matrix @ array.reshape(len(array), -1)).reshape(-1, *array.shape[1:])
+
+
+class Pairwise(Objective):
+    """Alignment: the loss of the difference between two groups' cells, over all ordered pairs."""
+
+    @property
+    def size(self) -> int:
+        return self.weights.size * len(self.weights) // 2
+
+    def local(self, points: np.ndarray, loss: Loss) -> Local:
+        groups = len(self.values)
+        pairs = pairs_of(groups)
+        cells = self.cells(self.shifts(points))
+        slopes = cells if self.slopes is None else np.broadcast_to(self.slopes, cells.shape)
+        gaps = times(pairs.difference, cells)
+        value, weight, curvature = loss.terms(gaps)
+
+        both = 2 * self.weights[pairs.first] * self.weights[pairs.second]
+        weight *= both[..., None]
+        curvature *= both[..., None]
+        gaps *= weight
+        gradient = -np.einsum("gib,gib->gb", times(pairs.signed_total, gaps), slopes)
+        crossed, squared = slopes[pairs.first] * slopes[pairs.second], slopes * slopes
+
+        matrices = np.empty((2, groups, groups, len(points)))
+        diagonal = np.arange(groups)
+        for matrix, bends in zip(matrices, (curvature, weight), strict=True):
+            between = -np.einsum("pib,pib->pb", bends, crossed)
+            matrix[pairs.first, pairs.second] = matrix[pairs.second, pairs.first] = between
+            matrix[diagonal, diagonal] = np.einsum("gib,gib->gb", times(pairs.total, bends), squared)
+        free = matrices[:, 1:, 1:]
+        if self.slopes is None:
+            matrices[0, diagonal, diagonal] -= gradient
+            free = free - matrices[:, :1, 1:] - matrices[:, 1:, :1] + matrices[:, :1, :1]
+            gradient = gradient - gradient[0]
+        hessian, bound = np.ascontiguousarray(np.moveaxis(free, 3, 1))
+        return Local(both.ravel() @ value.reshape(both.size, -1), gradient[1:].T, hessian, bound)
+
+    def centres(self, points: np.ndarray) -> np.ndarray:
+        return medians(self.cells(self.shifts(points)), self.weights > 0)
+
+    def group_costs(self, points: np.ndarray, moved: np.ndarray, loss: Loss) -> np.ndarray:
+        others = self.cells(self.shifts(points))
+        both = self.weights[:, None] * self.weights * (1 - np.eye(len(others)))[..., None]
+        return np.einsum("ghib,ghi->gb", loss(moved[:, None] - others), both)
+
+
+class Common(Objective):
+    """Haberman linking: the loss of each cell's distance from its item's common value.
+
+    The parameters are the shifts and then the common values.
+    """
+
+    @property
+    def size(self) -> int:
+        return sum(self.weights.shape) ** 2 // 4
+
+    def local(self, points: np.ndarray, loss: Loss) -> Local:
+        assert self.slopes is not None
+        shifted, slopes = len(self.values) - 1, self.slopes[1:]
+        residuals = self.cells(self.shifts(points)) - points[:, shifted:].T
+        value, weight, curvature = (term * self.weights[..., None] for term in loss.terms(residuals))
+        pull = weight * residuals
+        gradient = -np.vstack([(pull[1:] * slopes).sum(axis=1), pull.sum(axis=0)])
+
+        matrices = np.zeros((2, *points.shape, points.shape[1]))
+        diagonal = np.arange(points.shape[1])
+        for matrix, bends in zip(matrices, (curvature, weight), strict=True):
+            between = bends[1:] * slopes
+            matrix[:, :shifted, shifted:] = between.transpose(2, 0, 1)
+            matrix[:, shifted:, :shifted] = between.T
+            matrix[:, diagonal, diagonal] = np.vstack([(between * slopes).sum(axis=1), bends.sum(axis=0)]).T
+        return Local(value.sum(axis=(0, 1)), gradient.T, *matrices)
+
+    def points(self, shifts: np.ndarray, loss: Loss) -> np.ndarray:
+        free = super().points(shifts, loss)
+        cells = self.cells(self.shifts(free))
+        if loss.convex:
+            return np.hstack([free, medians(cells, self.weights > 0).T])
+        # A sharp loss is least at one of the cells themselves.
+        costs = np.array([np.einsum("gib,gi->ib", loss(cells - row), self.weights) for row in cells])
+        costs[self.weights == 0] = np.inf
+        return np.hstack([free, np.take_along_axis(cells, costs.argmin(axis=0)[None], axis=0)[0].T])
+
+    def centres(self, points: np.ndarray) -> np.ndarray:
+        return points[:, len(self.values) - 1 :].T
+
+    def group_costs(self, points: np.ndarray, moved: np.ndarray, loss: Loss) -> np.ndarray:
+        return np.einsum("gib,gi->gb", loss(moved - self.centres(points)), self.weights)
