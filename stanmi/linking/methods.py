@@ -37,14 +37,16 @@ class Method:
     def for_sds(self, loadings: np.ndarray, weights: np.ndarray) -> Objective:
         """Its shifts are the log SDs."""
         if self.logarithmic:
-            return self._objective(np.log(np.abs(loadings)), np.ones_like(loadings), weights)
+            return self._objective(np.log(np.abs(loadings)), np.broadcast_to(1.0, loadings.shape), weights)
         return self._objective(loadings, None, weights)
 
     def for_means(
         self, loadings: np.ndarray, intercepts: np.ndarray, weights: np.ndarray, sds: np.ndarray
     ) -> Objective:
         if self.form == "difficulties":
-            return self._objective(-sds[:, None] * intercepts / loadings, -np.ones_like(loadings), weights)
+            return self._objective(
+                -sds[:, None] * intercepts / loadings, np.broadcast_to(-1.0, loadings.shape), weights
+            )
         return self._objective(intercepts, loadings, weights)
 
     def sds(self, shifts: np.ndarray) -> np.ndarray:
@@ -93,3 +95,9 @@ def read_method(name: Any, form: Any, power: Any, eps: Any, starts: Any) -> Meth
         read_loss(power, eps),
         STARTS[name] if starts is None else whole_number("starts", starts, 1, MOST_STARTS),
     )
+
+
+def r_squared(configural: np.ndarray, implied: np.ndarray, present: np.ndarray) -> np.ndarray:
+    """The share of the sum of squares that is reproduced, over the first two axes: groups and items."""
+    unexplained, total = (np.sum(x[present] ** 2, axis=0) for x in (configural - implied, configural))
+    return 1 - unexplained / np.where(total > 0, total, np.inf)

@@ -79,21 +79,19 @@ class Objective(ABC):
         """Some of the draws. A lone draw serves any batch."""
         if self.values.shape[2] == 1:
             return self
-        slopes = None if self.slopes is None else self.slopes.take(which, axis=2)
-        return replace(self, values=self.values.take(which, axis=2), slopes=slopes)
+        slopes = None if self.slopes is None else np.ascontiguousarray(self.slopes[..., which])
+        return replace(self, values=np.ascontiguousarray(self.values[..., which]), slopes=slopes)
 
     def averaged(self) -> Self:
         slopes = None if self.slopes is None else self.slopes.mean(axis=2, keepdims=True)
         return replace(self, values=self.values.mean(axis=2, keepdims=True), slopes=slopes)
 
-    def shrunk(self, share: float) -> Self:
-        """The draws, at this share of their distance from their mean."""
-
-        def shrink(array: np.ndarray) -> np.ndarray:
-            return share * array + (1 - share) * array.mean(axis=2, keepdims=True)
-
-        slopes = None if self.slopes is None else shrink(self.slopes)
-        return replace(self, values=shrink(self.values), slopes=slopes)
+    def towards(self, centre: Self, share: float) -> Self:
+        """The draws, at this share of their distance from `centre`."""
+        values, slopes = centre.values + share * (self.values - centre.values), None
+        if self.slopes is not None and centre.slopes is not None:
+            slopes = centre.slopes + share * (self.slopes - centre.slopes)
+        return replace(self, values=values, slopes=slopes)
 
 
 def medians(cells: np.ndarray, present: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from stanmi.errors import ConvergenceWarning, count, warn
 from stanmi.linking.matrices import Matrices, read_matrices, require_connected, require_one_direction
-from stanmi.linking.methods import Method, read_method
+from stanmi.linking.methods import Method, r_squared, read_method
 from stanmi.linking.search import lowest
 from stanmi.tables import inset, printout
 
@@ -65,12 +65,6 @@ class Linking:
             ("Groups", inset(pd.concat([self.means, self.sds], axis=1), 40)),
         ]
         return printout(str(self.method), sections)
-
-
-def r_squared(configural: np.ndarray, implied: np.ndarray, present: np.ndarray) -> np.ndarray:
-    """Over the first two axes, which are groups and items."""
-    unexplained, total = (np.sum(x[present] ** 2, axis=0) for x in (configural - implied, configural))
-    return np.where(total > 0, 1 - unexplained / np.where(total > 0, total, 1), 1.0)
 
 
 def link(data: Matrices, method: Method) -> Linking:

@@ -1,5 +1,6 @@
 """Looking for the lowest of a linking objective's local minima."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -115,23 +116,34 @@ def lowest(objective: Objective, loss: Loss, starts: int) -> Minima:
     return polished(objective, candidates(objective, loss, starts), loss, starts)
 
 
-def tracked(objective: Objective, loss: Loss, starts: int) -> Tracks:
-    """Each draw's lowest minimum: from the posterior mean's best few minima, and afresh by annealing."""
+def tracked(objective: Objective, loss: Loss, starts: int, advance: Callable[[int], object] = int) -> Tracks:
+    """Each draw's lowest minimum: from the posterior mean's best few minima, and afresh by annealing.
+
+    `advance` is told of each number of draws done.
+    """
     draws, mean = objective.values.shape[2], objective.averaged()
     rivals = candidates(mean, loss, starts)
-    centre = polished(mean, rivals, loss, starts).points.repeat(draws, axis=0)
-    best = minimise(objective, centre, [loss], SEARCH)
-    if loss.convex:
-        return Tracks(best, np.zeros((len(objective.values), draws), dtype=bool))
-    every, smooth = np.arange(draws), least_squares(objective)
-    best.improve(every, minimise(objective, smooth, annealing(objective, smooth, loss), SEARCH))
-    for rival in rivals.points[1 : 1 + RIVALS]:
-        best.improve(every, minimise(objective, np.tile(rival, (draws, 1)), [loss], SEARCH))
-    best = swept(objective, best, loss, SEARCH)
+    centre = polished(mean, rivals, loss, starts).points
+    few = objective.draws(np.unique(np.linspace(0, draws - 1, 20).astype(int)))
+    schedule = annealing(few, least_squares(few), loss)
+    unbroken = np.empty((draws, centre.shape[1]))
 
-    # Draws shrunk almost to their mean stay in its minimum. Scaling their solutions up again shows
-    # where each draw would lie if there were no other minimum.
-    near = minimise(objective.shrunk(SHRINKAGE), centre, [loss], SEARCH).points
-    unbroken = objective.shifts(centre + (near - centre) / SHRINKAGE)
-    gaps = np.abs(objective.shifts(best.points) - unbroken)
-    return Tracks(best, gaps > JUMP * unbroken.std(axis=1, keepdims=True) + 1e-3)
+    def track(some: Objective, rows: np.ndarray) -> Minima:
+        every, start = np.arange(len(rows)), centre.repeat(len(rows), axis=0)
+        best = descend(some, start, loss, SEARCH)
+        unbroken[rows] = best.points
+        if not loss.convex:
+            best.improve(every, minimise(some, least_squares(some), schedule, SEARCH))
+            for rival in rivals.points[1 : 1 + RIVALS]:
+                best.improve(every, descend(some, np.tile(rival, (len(rows), 1)), loss, SEARCH))
+            best = swept(some, best, loss, SEARCH)
+            # A draw shrunk almost to the mean stays in the mean's minimum. Scaling its solution up
+            # again shows where the draw would lie if there were no other minimum.
+            near = descend(some.towards(mean, SHRINKAGE), start, loss, SEARCH).points
+            unbroken[rows] = start + (near - start) / SHRINKAGE
+        advance(len(rows))
+        return best
+
+    best = in_batches(objective, draws, track)
+    found, expected = (shifts - shifts[0] for shifts in map(objective.shifts, (best.points, unbroken)))
+    return Tracks(best, np.abs(found - expected) > JUMP * expected.std(axis=1, keepdims=True) + 1e-3)

@@ -153,7 +153,9 @@ def test_loss_on_moments_equals_a_general_optimisers(estimator, power):
 
     theirs = optimize.minimize(objective, np.concatenate([np.ones(6), means[0], np.zeros(3), np.ones(3)])).x
     ours = fit_joint(**moments, estimator=estimator, power=power if estimator == "robust" else None)
-    np.testing.assert_allclose([*ours.means[1:], *ours.sds[1:]], [*theirs[12:15], *abs(theirs[15:])], atol=1e-4)
+    np.testing.assert_allclose(
+        [*ours.means[1:], *ours.sds[1:]], [*theirs[12:15], *abs(theirs[15:])], atol=1e-4
+    )
 
 
 def test_dwls_is_closer_to_ml_than_uls_is():

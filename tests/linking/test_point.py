@@ -7,7 +7,7 @@ import pytest
 
 from stanmi import InputError, InputWarning
 from stanmi.linking import align, haberman
-from tests.linking.population import MEANS, NONE, PARTIAL, SDS, Population, cells, rho
+from tests.linking.population import EVERYWHERE, MEANS, NONE, PARTIAL, SDS, Population, cells, rho
 
 FILES = ["linking_ess2005", "linking_pisa06"]
 METHODS = [align, haberman]
@@ -36,7 +36,10 @@ def test_alignment_equals_sirt(shared, name):
         np.testing.assert_allclose(ours.means, fit["mean"], atol=1e-3)
         np.testing.assert_allclose(ours.sds, fit["sd"], atol=1e-3)
         assert ours.objective == pytest.approx(fit["objective"], rel=1e-8)
-        assert ours.r_squared.to_dict() == pytest.approx(fit["r2"], abs=1e-5)
+        assert ours.r_squared["loadings"] == pytest.approx(fit["r2"]["loadings"], abs=1e-5)
+        # In its other form, sirt's R-squared aligns the intercepts with loadings that are not aligned.
+        if fit["variant"] == "log_loadings":
+            assert ours.r_squared["intercepts"] == pytest.approx(fit["r2"]["intercepts"], abs=1e-6)
 
 
 def haberman_steps(loadings, intercepts, form, power, means, sds, loading, location):
@@ -62,7 +65,11 @@ def test_haberman_equals_sirt_or_is_lower(shared, name):
         )
         assert ours.objective == pytest.approx(sum(our_steps), rel=1e-10)
         same = np.allclose([ours.means, ours.sds], [fit["mean"], fit["sd"]], atol=1e-3, rtol=0)
-        assert same or (power < 2 and ours.objective < sum(theirs))
+        assert same or (power < 2 and our_steps[0] < theirs[0])
+        # The SDs are data to the second step, so it is compared at the same ones.
+        rescaled = np.array(fit["mean"]) * (ours.sds.to_numpy() / fit["sd"] if form == "intercepts" else 1)
+        rival = haberman_steps(*data, form, power, rescaled, ours.sds, loading, fit["common_location"])
+        assert same or our_steps[1] < rival[1]
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -127,7 +134,8 @@ def test_tables_as_people_hold_them_give_one_answer(method, frames):
     assert list(method(*variants[-2]).means.index) == [1, 2, 3, 4]
 
 
-def test_reference_and_weights_follow_their_labels(frames):
+def test_reference_and_weights_follow_their_labels():
+    frames = Population(EVERYWHERE).configural()
     weights = pd.Series([1, 2, 3, 4], frames[0].index)
     expected = align(*(frame.loc[["c", "a", "b", "d"]] for frame in frames), 1, weights=[3, 1, 2, 4])
     by_cell = frames[0].mul(0).add(weights, axis=0).iloc[::-1]

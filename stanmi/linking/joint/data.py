@@ -31,7 +31,7 @@ MOST_CELLS = 10_000
 class Sample:
     """The reference group is first. `resampled` gives the moments of one bootstrap sample."""
 
-    factor: str
+    factor: str | None
     groups: pd.Index
     items: pd.Index
     moments: Moments
@@ -138,7 +138,7 @@ def from_moments(formula: Any, means: Any, covariances: Any, sizes: Any, referen
     if isinstance(means, Mapping):
         means = pd.DataFrame({group: pd.Series(row) for group, row in means.items()}).T
     table = labelled(as_frame(means, "`means`"), pd.DataFrame(), "`means`")
-    factor, names = ("factor", list(table.columns)) if formula is None else one_factor(formula)
+    factor, names = (None, list(table.columns)) if formula is None else one_factor(formula)
     if is_numbered(table.columns) and len(names) == table.shape[1]:
         table.columns = pd.Index(names)
     used = select(table, names, "`means`")

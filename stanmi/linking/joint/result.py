@@ -108,11 +108,11 @@ class JointFit:
 
         The last three are NaN unless the fit was made with `bootstrap`.
         """
-        return self._table(crossed(factor=[self.sample.factor], group=self.sample.groups), "mean", prob)
+        return self._table(self._groups(), "mean", prob)
 
     def group_sds(self, prob: float = 0.95) -> pd.DataFrame:
         """The factor SDs, laid out as in `group_means`."""
-        return self._table(crossed(factor=[self.sample.factor], group=self.sample.groups), "sd", prob)
+        return self._table(self._groups(), "sd", prob)
 
     def parameters(self, prob: float = 0.95) -> pd.DataFrame:
         """Each group's `loading`, `intercept` and `residual_variance`, laid out as in `group_means`."""
@@ -162,6 +162,9 @@ class JointFit:
 
     def _cells(self, values: np.ndarray) -> pd.DataFrame:
         return pd.DataFrame(values, self.sample.groups, self.sample.items).where(self.sample.moments.present)
+
+    def _groups(self) -> pd.DataFrame:
+        return crossed(factor=[self.sample.factor or "factor"], group=self.sample.groups)
 
     def _labels(self, parameter: str) -> pd.DataFrame:
         labels = crossed(parameter=[parameter], group=self.sample.groups, item=self.sample.items)

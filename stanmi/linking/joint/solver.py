@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import LinAlgError, cho_factor, cho_solve
+from scipy.linalg.lapack import dposv
 
 from stanmi.linking.joint.discrepancies import Discrepancy, Misfit
 from stanmi.linking.joint.penalties import Penalty
@@ -62,12 +62,8 @@ class Equations:
         )
         reduced = self.gradient[:, :k] - (crossed.mT @ solved[..., k:])[..., 0]
         matrix, vector = self._shared(solved[..., :k]), np.bincount(self.places.ravel(), reduced.ravel())
-        try:
-            shared = cho_solve(cho_factor(matrix, check_finite=False), vector, check_finite=False)[
-                self.places
-            ]
-        except LinAlgError:
-            shared = np.linalg.lstsq(matrix, vector)[0][self.places]
+        _, shared, failed = dposv(matrix, vector)
+        shared = (np.linalg.lstsq(matrix, vector)[0] if failed else shared)[self.places]
         return -np.hstack([shared, solved[..., k] - (solved[..., :k] @ shared[..., None])[..., 0]])
 
     def own_variances(self) -> np.ndarray:

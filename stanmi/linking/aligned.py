@@ -1,0 +1,216 @@
+"""What aligning a Bayesian fit returns."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple, NoReturn
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from stanmi.errors import InputError, count, flag
+from stanmi.linking.configural import Configural
+from stanmi.linking.methods import Method, r_squared
+from stanmi.linking.ranks import pair_table, rank_table
+from stanmi.tables import crossed, flagged, inset, printout, summarise
+
+NO_RANKING = (
+    "These methods cannot be ranked by fit. Alignment and linking leave the likelihood unchanged, and "
+    "each loss or penalty defines the group means in its own way. Choose by which deviations should "
+    "count, and report how much the choice matters."
+)
+
+
+class FactorDraws(NamedTuple):
+    """One factor's results. The first four are (group, draw), and the rest are by draw."""
+
+    mean: np.ndarray
+    sd: np.ndarray
+    mean_jumped: np.ndarray
+    sd_jumped: np.ndarray
+    objective: np.ndarray
+    converged: np.ndarray
+
+
+class Aligned(NamedTuple):
+    """One aligned parameter, as (group, draw), in the groups whose data inform it."""
+
+    labels: pd.DataFrame
+    draws: np.ndarray
+
+
+class AlignedFit:
+    """A factor model's groups on one scale in every draw. Intervals are HDIs that hold `prob`.
+
+    Attributes
+    ----------
+    means, sds : pandas.Series or pandas.DataFrame
+        Posterior means by group, with a column for each factor if there are several.
+    share_flagged : float
+        The share of the item parameters, over all groups, whose deviation's 95% interval excludes zero.
+    posterior : xarray.Dataset
+        The draws of `factor_mean`, `factor_sd` and the `objective`.
+    """
+
+    def __init__(
+        self,
+        method: Method,
+        configural: Configural,
+        linked: list[FactorDraws],
+        chains: int,
+        cautions: list[str],
+    ) -> None:
+        self.method = method
+        self.configural = configural
+        self.cautions = cautions
+        self._chains = chains
+        # Every field gains a first axis for the factors.
+        self._draws = FactorDraws(*map(np.array, zip(*linked, strict=True)))
+
+    @property
+    def means(self) -> pd.Series | pd.DataFrame:
+        return self._average(self._draws.mean, "mean")
+
+    @property
+    def sds(self) -> pd.Series | pd.DataFrame:
+        return self._average(self._draws.sd, "sd")
+
+    @cached_property
+    def share_flagged(self) -> float:
+        return float(self.dif()["flagged"].mean())
+
+    @property
+    def posterior(self) -> xr.Dataset:
+        def by_chain(array: np.ndarray) -> np.ndarray:
+            return array.T.reshape(self._chains, -1, *array.T.shape[1:])
+
+        dims = ("chain", "draw", "group", "factor")
+        variables = {
+            "factor_mean": (dims, by_chain(self._draws.mean)),
+            "factor_sd": (dims, by_chain(self._draws.sd)),
+            "objective": (("chain", "draw", "factor"), by_chain(self._draws.objective)),
+        }
+        return xr.Dataset(
+            variables, {"group": list(map(str, self.configural.groups)), "factor": self.configural.factors}
+        )
+
+    def group_means(self, prob: float = 0.95) -> pd.DataFrame:
+        """The factor means by `factor` and `group`, in the reference group's SDs from its mean."""
+        return summarise(self._labels(), np.moveaxis(self._draws.mean, 2, 0), prob)
+
+    def group_sds(self, prob: float = 0.95) -> pd.DataFrame:
+        """The factor SDs by `factor` and `group`."""
+        return summarise(self._labels(), np.moveaxis(self._draws.sd, 2, 0), prob)
+
+    def ranks(self, pairwise: bool = False, prob: float = 0.95) -> pd.DataFrame:
+        """Each group's rank, 1 for the highest mean, with `p_highest` and `p_lowest`.
+
+        With `pairwise`: each `group`'s mean less each `other`'s, and the `probability` that it is higher.
+        """
+        table = pair_table if flag("pairwise", pairwise) else rank_table
+        return table(
+            np.moveaxis(self._draws.mean, 2, 0), self.configural.factors, self.configural.groups, prob
+        )
+
+    def parameters(self, prob: float = 0.95) -> pd.DataFrame:
+        """The aligned loadings and intercepts or thresholds, by `parameter`, `item`, `factor`, `term`, `group`."""
+        return pd.concat(
+            [summarise(labels, draws.T, prob) for labels, draws in self._aligned()], ignore_index=True
+        )
+
+    def dif(self, prob: float = 0.95) -> pd.DataFrame:
+        """Each aligned parameter less its median over the groups, `flagged` if the interval excludes zero."""
+        tables = [
+            summarise(labels, (draws - np.median(draws, axis=0)).T, prob) for labels, draws in self._aligned()
+        ]
+        table = pd.concat(tables, ignore_index=True)
+        return table.assign(flagged=flagged(table))
+
+    def noninvariance(self, prob: float = 0.95) -> pd.DataFrame:
+        """Item by group: the kinds of parameter that `dif` flags, "" for none, and NaN where it has no row."""
+        table = self.dif(prob)
+        table["kind"] = table["parameter"].where(table["flagged"])
+        kinds = table.groupby(["item", "group"], sort=False)["kind"].agg(
+            lambda own: ", ".join(own.dropna().unique())
+        )
+        return kinds.unstack().reindex(index=self.configural.items, columns=self.configural.groups)
+
+    def jumps(self) -> pd.DataFrame:
+        """By `factor` and `group`, the shares of draws whose `mean` and `sd` lie in a distant minimum.
+
+        Distant means over three posterior SDs from where the posterior mean's minimum would put the draw.
+        """
+        shares = {"mean": self._draws.mean_jumped, "sd": self._draws.sd_jumped}
+        return self._labels().assign(**{name: jumped.mean(axis=2).ravel() for name, jumped in shares.items()})
+
+    def r_squared(self, prob: float = 0.95) -> pd.DataFrame:
+        """By `factor` and `parameter`: how much of the configural values the means and SDs reproduce."""
+        data, draws = self.configural, []
+        aligned = data.loadings / self._draws.sd.swapaxes(0, 1)[:, None]
+        loading = average(aligned, data.has_loading)
+        location = average(data.locations - self._carried(aligned), data.has_location)
+        implied = location + self._carried(loading)
+        for f, members in enumerate(data.pattern.T):
+            scaled = self._draws.sd[f, :, None] * loading[:, :, f]
+            draws.append(r_squared(data.loadings[:, :, f], scaled, data.has_loading & members))
+            draws.append(r_squared(data.locations, implied, data.has_location & members[data.owner]))
+        labels = crossed(
+            factor=data.factors, parameter=["loadings", "thresholds" if data.thresholds else "intercepts"]
+        )
+        return summarise(labels, np.array(draws).T, prob)
+
+    def loo(self) -> NoReturn:
+        """Refused: the likelihood is that of the fit that was aligned."""
+        raise InputError(NO_RANKING)
+
+    def __repr__(self) -> str:
+        data, jumps = self.configural, self.jumps()
+        sizes = f"{len(data.groups)} groups, {count(len(data.items), 'item')}, {self._draws.mean.shape[2]:,} draws."
+        groups = self.group_means().drop(columns="sd").assign(factor_sd=self.group_sds()["mean"])
+        sections = [
+            ("Data", sizes),
+            ("Groups", inset(groups, 40, index=False)),
+            ("Flagged", f"{self.share_flagged:.0%} of the item parameters; see `noninvariance()`."),
+            (
+                "Jumps",
+                f"At most {jumps[['mean', 'sd']].max().max():.1%} of a group's draws lie in a distant minimum.",
+            ),
+            *(("Caution", caution) for caution in self.cautions),
+        ]
+        return printout(f"{self.method} of posterior draws", sections)
+
+    def _labels(self) -> pd.DataFrame:
+        return crossed(factor=self.configural.factors, group=self.configural.groups)
+
+    def _average(self, draws: np.ndarray, name: str) -> pd.Series | pd.DataFrame:
+        table = pd.DataFrame(draws.mean(axis=2).T, self.configural.groups, self.configural.factors)
+        return table if table.shape[1] > 1 else table.iloc[:, 0].rename(name)
+
+    def _carried(self, loadings: np.ndarray) -> np.ndarray:
+        """(group, location, draw): what the factor means add to the locations through these loadings."""
+        return np.einsum("gifd,fgd->gid", loadings, self._draws.mean)[:, self.configural.owner]
+
+    def _aligned(self) -> Iterator[Aligned]:
+        data, (means, sds) = self.configural, self._draws[:2]
+
+        def informed(draws: np.ndarray, present: np.ndarray, **labels: object) -> Iterator[Aligned]:
+            if present.any():
+                yield Aligned(pd.DataFrame({**labels, "group": data.groups[present]}), draws[present])
+
+        for f, i in np.argwhere(data.pattern.T):
+            names = {"item": data.items[i], "factor": data.factors[f], "term": ""}
+            yield from informed(
+                data.loadings[:, i, f] / sds[f], data.has_loading[:, i], parameter="loading", **names
+            )
+        for k, i in enumerate(data.owner):
+            location = data.locations[:, k] - np.einsum("gfd,fgd->gd", data.loadings[:, i], means / sds)
+            kind, term = ("threshold", data.thresholds[k]) if data.thresholds else ("intercept", "")
+            draws = -location if data.thresholds else location
+            yield from informed(
+                draws, data.has_location[:, k], parameter=kind, item=data.items[i], factor="", term=term
+            )
+
+
+def average(array: np.ndarray, present: np.ndarray) -> np.ndarray:
+    """Over the groups that are present, kept as an axis of length 1."""
+    return np.einsum("gi...,gi->i...", array, present / np.maximum(present.sum(axis=0), 1))[None]
