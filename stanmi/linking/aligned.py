@@ -12,7 +12,7 @@ from stanmi.errors import InputError, count, flag
 from stanmi.linking.configural import Configural
 from stanmi.linking.methods import Method, r_squared
 from stanmi.linking.ranks import pair_table, rank_table
-from stanmi.tables import crossed, flagged, inset, printout, summarise
+from stanmi.tables import crossed, inset, printout, summarise
 
 NO_RANKING = (
     "These methods cannot be ranked by fit. Alignment and linking leave the likelihood unchanged, and "
@@ -47,7 +47,7 @@ class AlignedFit:
     means, sds : pandas.Series or pandas.DataFrame
         Posterior means by group, with a column for each factor if there are several.
     share_flagged : float
-        The share of the item parameters, over all groups, whose deviation's 95% interval excludes zero.
+        The share of the item parameters, over all groups, that `dif` flags at 95%.
     posterior : xarray.Dataset
         The draws of `factor_mean`, `factor_sd` and the `objective`.
     """
@@ -63,6 +63,7 @@ class AlignedFit:
         self.method = method
         self.configural = configural
         self.cautions = cautions
+        self._unit = pd.Series(unit, configural.items)
         self._chains = chains
         # Every field gains a first axis for the factors.
         self._draws = FactorDraws(*map(np.array, zip(*linked, strict=True)))
@@ -119,12 +120,19 @@ class AlignedFit:
         )
 
     def dif(self, prob: float = 0.95) -> pd.DataFrame:
-        """Each aligned parameter less its median over the groups, `flagged` if the interval excludes zero."""
+        """Each aligned parameter less its median over the groups, `flagged` if the interval is clear of zero.
+
+        Clear means by half the square root of `eps`: smoothing leaves even an anchor item a remainder,
+        with the same sign in every draw.
+        """
         tables = [
             summarise(labels, (draws - np.median(draws, axis=0)).T, prob) for labels, draws in self._aligned()
         ]
         table = pd.concat(tables, ignore_index=True)
-        return table.assign(flagged=flagged(table))
+        margin = (
+            table["item"].map(self._unit) * np.sqrt(self.method.loss.eps) / 2 * (self.method.loss.power < 2)
+        )
+        return table.assign(flagged=(table["lower"] > margin) | (table["upper"] < -margin))
 
     def noninvariance(self, prob: float = 0.95) -> pd.DataFrame:
         """Item by group: the kinds of parameter that `dif` flags, "" for none, and NaN where it has no row."""

@@ -69,7 +69,7 @@ class Linker:
         weights = (self.weights * data.has_loading)[:, items]
         for_sds = method.for_sds(data.loadings[:, items, f] / self.unit[items, None], weights)
         first = tracked(for_sds, method.loss, method.starts, advance)
-        sds = method.sds(for_sds.shifts(first.lowest.points))
+        sds = method.sds(for_sds, first.lowest)
         del for_sds
 
         # An item counts once, however many thresholds it has.
@@ -181,4 +181,4 @@ def align_fit(
         warn(caution, ConvergenceWarning)
     if not fit.diagnostics().ok:
         notes.append(f"The fit itself is {fit.diagnostics()}")
-    return AlignedFit(linking, configural, linked, chains, notes + cautions)
+    return AlignedFit(linking, configural, unit, linked, chains, notes + cautions)

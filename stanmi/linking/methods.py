@@ -10,6 +10,7 @@ import pandas as pd
 from stanmi.errors import InputError, choice, whole_number
 from stanmi.linking.losses import Loss, read_loss
 from stanmi.linking.matrices import MOST_PAIRED_CELLS, name_cells
+from stanmi.linking.newton import Minima
 from stanmi.linking.objectives import Common, Objective, Pairwise
 
 FORMS = {"alignment": ("product_of_sds", "log_loadings"), "haberman": ("intercepts", "difficulties")}
@@ -49,7 +50,13 @@ class Method:
             )
         return self._objective(intercepts, loadings, weights)
 
-    def sds(self, shifts: np.ndarray) -> np.ndarray:
+    def sds(self, objective: Objective, minima: Minima) -> np.ndarray:
+        if not np.isfinite(minima.values).all():
+            raise InputError(
+                f"{self} degenerates on these loadings: the loss falls by giving up one group and "
+                "shrinking the rest. Use form='log_loadings' or a higher power."
+            )
+        shifts = objective.shifts(minima.points)
         return np.exp(shifts - shifts[0])
 
     def means(self, shifts: np.ndarray, sds: np.ndarray) -> np.ndarray:

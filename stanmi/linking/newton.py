@@ -12,6 +12,8 @@ from stanmi.linking.objectives import Objective
 # Numbers in one batch's largest array: small enough to stay in the processor's cache.
 BATCH = 50_000
 MOST_STEPS = 500
+# The powers at which `Objective.collapsed` needs watching.
+COLLAPSES_BELOW = 0.25
 # Stop when a step promises less than this share of the objective.
 ROUGH, FINE = 1e-5, 1e-11
 
@@ -68,8 +70,15 @@ def descend(objective: Objective, starts: np.ndarray, loss: Loss, tolerance: flo
         for row, b in enumerate(active):
             steps[row], caution[b] = step(here.gradient[b], here.hessian[b], here.bound[b], caution[b])
         promise = np.einsum("bp,bp->b", steps, here.gradient[active])
+        # Far from a minimum the loss can be almost flat, and a full step would overflow the SDs.
+        if objective.slopes is None:
+            steps /= np.maximum(1, np.abs(steps).max(axis=1, keepdims=True))
         # The second condition is for power 0, whose loss can reach zero.
         going = (promise > tolerance * here.value[active]) & (promise > 1e-15)
+        if objective.slopes is None and loss.power < COLLAPSES_BELOW:
+            collapsed = objective.draws(active).collapsed(points[active])
+            here.value[active[collapsed]] = np.inf
+            going &= ~collapsed
         active, steps = active[going], steps[going]
         if not len(active):
             break
@@ -80,7 +89,7 @@ def descend(objective: Objective, starts: np.ndarray, loss: Loss, tolerance: flo
         for old, new in zip(here, there, strict=True):
             old[active[lower]] = new[lower]
         caution[active] = np.where(lower, caution[active] / 5, 3 * caution[active] + 0.2)
-    return Minima(points, here.value, ~np.isin(np.arange(len(points)), active))
+    return Minima(points, here.value, np.isfinite(here.value) & ~np.isin(np.arange(len(points)), active))
 
 
 def step(

@@ -15,6 +15,9 @@ from scipy import sparse
 
 from stanmi.linking.losses import Loss
 
+# A loading this many times its item's median, or this many times smaller, is far from it.
+FAR = 1.5
+
 
 class Local(NamedTuple):
     """An objective near a batch of points. `bound` stands in for the Hessian, and is positive definite."""
@@ -74,6 +77,17 @@ class Objective(ABC):
             else:
                 shifts = (self.values - targets) / self.slopes
         return np.where(np.isfinite(shifts) & (self.weights[..., None] > 0), shifts, otherwise[:, None])
+
+    def collapsed(self, points: np.ndarray) -> np.ndarray:
+        """Which points have given up a group: all its loadings lie far to one side of the others'.
+
+        A loss near power 0 is nearly bounded, so that is cheap, and with the product of the SDs fixed it
+        shrinks every other group's loadings together. Such a point is low but aligns nothing.
+        """
+        sizes, present = np.abs(self.cells(self.shifts(points))), self.weights > 0
+        typical, shared = medians(sizes, present), (present & (present.sum(axis=0) > 1))[..., None]
+        above = (sizes > FAR * typical).all(axis=1, where=shared)
+        return (above | (FAR * sizes < typical).all(axis=1, where=shared)).any(axis=0)
 
     def draws(self, which: np.ndarray) -> Self:
         """Some of the draws. A lone draw serves any batch."""

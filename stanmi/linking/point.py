@@ -84,7 +84,7 @@ def link(data: Matrices, method: Method) -> Linking:
     slopes, levels = (frame.fillna(1).to_numpy()[..., None] for frame in (data.loadings, data.intercepts))
     for_sds = method.for_sds(slopes, data.weights)
     first = lowest(for_sds, method.loss, method.starts)
-    sds = method.sds(for_sds.shifts(first.points))
+    sds = method.sds(for_sds, first)
     for_means = method.for_means(slopes, levels, data.weights, sds)
     second = lowest(for_means, method.loss, method.starts)
     means = method.means(for_means.shifts(second.points), sds)

@@ -126,6 +126,15 @@ def test_an_even_split_of_the_items_is_reported():
     assert interval["upper"] > 0.3 + 0.7 / 0.8 - 0.18
 
 
+@pytest.mark.filterwarnings("ignore:.*jump to another")
+def test_the_anchors_remainder_is_not_flagged(shared):
+    pupils = shared.csv("holzinger_swineford/data")
+    result = align_fit(fit_cfa("speed =~ x7 + x8 + x9", pupils, **SHORT | {"group": "school", "draws": 500}))
+    table = result.dif()
+    assert (table.loc[table["flagged"], ["lower", "upper"]].abs() > 0.01).all().all()
+    assert not table.query("item == 'x8'")["flagged"].any()
+
+
 def test_factors_are_aligned_one_by_one_around_a_cross_loading():
     rng = np.random.default_rng(0)
     first, second = Population(DIF).sample(1000, rng), Population(NONE).sample(1000, rng)

@@ -94,8 +94,8 @@ def test_groups_joined_only_by_a_chain_are_linked(method):
 @pytest.mark.parametrize("power", [0, 0.01, 0.1])
 def test_small_powers_do_not_give_up_a_group_to_shrink_the_rest(power):
     rng = np.random.default_rng(0)
-    for groups, items in [(3, 3), (5, 4), (12, 3), (30, 5)]:
-        loadings = 0.7 * np.exp(rng.normal(0, 0.25, (groups, items)))
+    for groups, items in [(3, 2), (3, 3), (5, 4), (10, 2), (12, 3)] * 3:
+        loadings = 0.7 * np.exp(rng.normal(0, 0.4, (groups, items)))
         sds = align(loadings, rng.normal(size=loadings.shape), power).sds
         ratios = loadings / loadings[0]
         assert sds.between(ratios.min() / 1.5, ratios.max() * 1.5).all()
