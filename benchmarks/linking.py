@@ -59,9 +59,8 @@ def largest():
     for method in (align, haberman):
         with measured() as cost:
             result = method(sds * loadings, intercepts + means * loadings)
-        print(
-            f"{method.__name__}: {cost}; correlation with the true means {np.corrcoef(result.means, means.T)[0, 1]:.4f}"
-        )
+        agreement = np.corrcoef(result.means, means.T)[0, 1]
+        print(f"{method.__name__}: {cost}; correlation with the true means {agreement:.4f}")
         verdict("peak MB", cost.peak_mb, at_most=1000)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from stanmi.errors import InputError, count, flag
+from stanmi.errors import InputError, flag
 from stanmi.linking.configural import Configural
 from stanmi.linking.methods import Method, r_squared
 from stanmi.linking.ranks import pair_table, rank_table
@@ -56,6 +56,7 @@ class AlignedFit:
         self,
         method: Method,
         configural: Configural,
+        unit: np.ndarray,
         linked: list[FactorDraws],
         chains: int,
         cautions: list[str],
@@ -114,7 +115,7 @@ class AlignedFit:
         )
 
     def parameters(self, prob: float = 0.95) -> pd.DataFrame:
-        """The aligned loadings and intercepts or thresholds, by `parameter`, `item`, `factor`, `term`, `group`."""
+        """Aligned loadings and intercepts or thresholds, by `parameter`, `item`, `factor`, `term`, `group`."""
         return pd.concat(
             [summarise(labels, draws.T, prob) for labels, draws in self._aligned()], ignore_index=True
         )
@@ -135,7 +136,7 @@ class AlignedFit:
         return table.assign(flagged=(table["lower"] > margin) | (table["upper"] < -margin))
 
     def noninvariance(self, prob: float = 0.95) -> pd.DataFrame:
-        """Item by group: the kinds of parameter that `dif` flags, "" for none, and NaN where it has no row."""
+        """Item by group: the kinds of parameter that `dif` flags, "" for none, and NaN for no data."""
         table = self.dif(prob)
         table["kind"] = table["parameter"].where(table["flagged"])
         kinds = table.groupby(["item", "group"], sort=False)["kind"].agg(
@@ -172,8 +173,8 @@ class AlignedFit:
         raise InputError(NO_RANKING)
 
     def __repr__(self) -> str:
-        data, jumps = self.configural, self.jumps()
-        sizes = f"{len(data.groups)} groups, {count(len(data.items), 'item')}, {self._draws.mean.shape[2]:,} draws."
+        data, jumps = self.configural, self.jumps()[["mean", "sd"]].max().max()
+        sizes = f"{len(data.groups)} groups, {len(data.items)} items, {self._draws.mean.shape[2]:,} draws."
         groups = self.group_means().drop(columns="sd").assign(factor_sd=self.group_sds()["mean"])
         sections = [
             ("Data", sizes),
@@ -181,7 +182,7 @@ class AlignedFit:
             ("Flagged", f"{self.share_flagged:.0%} of the item parameters; see `noninvariance()`."),
             (
                 "Jumps",
-                f"At most {jumps[['mean', 'sd']].max().max():.1%} of a group's draws lie in a distant minimum.",
+                f"At most {jumps:.1%} of a group's draws lie in a distant minimum.",
             ),
             *(("Caution", caution) for caution in self.cautions),
         ]

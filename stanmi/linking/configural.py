@@ -69,7 +69,7 @@ def informed(fit: "CFAFit") -> tuple[np.ndarray, np.ndarray]:
 def read_configural(fit: "CFAFit", rows: np.ndarray, order: list[int]) -> Configural:
     """These of the pooled draws, with the groups in this order."""
     model, values = fit.model, fit.values
-    items, structure, cells = model.items, model.structure, np.ix_(rows, order)
+    items, structure, cells = model.items, model.structure, (rows[:, None], order)
     loadings, locations = values.loading[cells], values.intercept[cells]
     locations += (loadings @ values.factor_mean[cells][..., None])[..., 0]
     loadings *= values.factor_sd[cells][:, :, None]

@@ -99,8 +99,8 @@ def search_cautions(factor: str, groups: pd.Index, draws: FactorDraws) -> list[s
     shares = pd.Series(np.maximum(draws.mean_jumped.mean(axis=1), draws.sd_jumped.mean(axis=1)), groups)
     if len(many := shares[shares > MANY_JUMPS].sort_values(ascending=False)):
         cautions.append(
-            f"For {quote(factor)} in group {listing(many.index)}, up to {many.max():.0%} of the draws jump to "
-            "another local minimum: the data leave open which items are invariant. The intervals span "
+            f"For {quote(factor)} in group {listing(many.index)}, up to {many.max():.0%} of the draws jump "
+            "to another local minimum: the data leave open which items are invariant. The intervals span "
             "these minima. See `jumps()`, or use power=1, which has a single minimum."
         )
     return cautions

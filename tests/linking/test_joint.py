@@ -296,6 +296,7 @@ def test_uneven_units_are_reported_for_unweighted_losses(data):
         (lambda d: fit(d.assign(x2=np.nan)), "Nobody answered 'x2'"),
         (lambda d: fit(d.assign(x2=d["x1"] * 2)), "'x1' and 'x2'. Is one of them a copy"),
         (lambda d: fit(d.assign(x2="many")), "'x2' holds 'many'"),
+        (lambda d: fit(d.assign(x2=d["x2"].mask(d.index < 3, -99))), "'x2' holds -99.*`missing=`"),
         (lambda d: fit(d.drop(columns="x6")), "no column for 'x6'"),
         (lambda d: fit(d.iloc[:605]), "Group 'd' has no more people than items"),
         (lambda d: fit(d.assign(group=d["group"].mask(d.index == 5))), "blank in 1 row"),

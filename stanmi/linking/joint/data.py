@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 
 from stanmi.errors import InputError, count, listing, quote, whole_number
-from stanmi.inputs.answers import numeric, survey_weights
+from stanmi.inputs.answers import MISSING_HINT, numeric, survey_weights
 from stanmi.inputs.frames import as_frame, is_frame, is_numbered, select
 from stanmi.inputs.groups import read_groups
 from stanmi.inputs.lavaan import parse_factor_model
+from stanmi.inputs.ordinal import far_missing_codes
 from stanmi.inputs.scope import Scope
 from stanmi.linking.joint.moments import Moments, Rows
 from stanmi.linking.matrices import (
@@ -64,6 +65,15 @@ def require_within_limits(groups: int, items: int) -> None:
         )
 
 
+def require_no_missing_codes(item: Any, levels: np.ndarray) -> None:
+    # 8 and 9 are common codes, but also ordinary counts.
+    if len(codes := np.setdiff1d(levels[far_missing_codes(levels)], (8, 9))):
+        raise InputError(
+            f"Item {quote(item)} holds {listing(codes.astype(int))}, far outside its other values. "
+            f"{MISSING_HINT} If it is a real score, change the item's units."
+        )
+
+
 def from_answers(formula: Any, data: Any, group: Any, reference: Any, weights: Any, missing: Any) -> Sample:
     factor, names = one_factor(formula)
     scope = Scope(data)
@@ -72,6 +82,8 @@ def from_answers(formula: Any, data: Any, group: Any, reference: Any, weights: A
     groups = read_groups(scope, source, group, reference, missing)
     require_within_limits(len(groups), len(names))
     answers = np.column_stack([numeric(column, missing) for _, column in frame.items()])
+    for item, column in zip(frame.columns, answers.T, strict=True):
+        require_no_missing_codes(item, np.unique(column[~np.isnan(column)]))
     answered = ~np.isnan(answers).all(axis=1)
     if (unlabelled := answered & (groups.codes < 0)).any():
         raise InputError(
@@ -122,9 +134,9 @@ def covariance_matrix(given: Any, means: pd.DataFrame, items: pd.Index, group: A
     # An item that the group did not have may be left out.
     given_items = [item for item in items if not np.isnan(means.at[group, item])]
     matrix = select(select(frame, given_items, what).T, given_items, what).to_numpy()
-    if np.isnan(matrix).any():
+    if (blank := np.isnan(matrix).any(axis=1)).any():
         raise InputError(
-            f"{what} has NaN for {listing(pd.Index(given_items)[np.isnan(matrix).any(axis=1)])}. Fill in both "
+            f"{what} has NaN for {listing(pd.Index(given_items)[blank])}. Fill in both "
             "triangles; for an item that the group did not have, make its mean NaN."
         )
     if not np.allclose(matrix, matrix.T, rtol=1e-4, atol=1e-8 * np.abs(matrix).max(initial=0)):
