@@ -115,7 +115,7 @@ class AlignedFit:
         )
 
     def parameters(self, prob: float = 0.95) -> pd.DataFrame:
-        """Aligned loadings and intercepts or thresholds, by `parameter`, `item`, `factor`, `term`, `group`."""
+        """Each aligned loading, intercept or threshold, by `parameter`, `item`, `term`, `group`."""
         return pd.concat(
             [summarise(labels, draws.T, prob) for labels, draws in self._aligned()], ignore_index=True
         )

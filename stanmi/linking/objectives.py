@@ -169,7 +169,8 @@ class Pairwise(Objective):
             free = free - matrices[:, :1, 1:] - matrices[:, 1:, :1] + matrices[:, :1, :1]
             gradient = gradient - gradient[0]
         hessian, bound = np.ascontiguousarray(np.moveaxis(free, 3, 1))
-        return Local(both.ravel() @ value.reshape(both.size, -1), gradient[1:].T, hessian, bound)
+        # Not a matrix product: NumPy's BLAS threads would compete with those of SciPy's solver.
+        return Local(np.einsum("pi,pib->b", both, value), gradient[1:].T, hessian, bound)
 
     def centres(self, points: np.ndarray) -> np.ndarray:
         return medians(self.cells(self.shifts(points)), self.weights > 0)
