@@ -111,7 +111,8 @@ def by_group(given: Any, groups: pd.Index, what: str) -> np.ndarray:
     """One number for each group, from a mapping or a labelled Series, or else by position."""
     series = pd.Series(given) if isinstance(given, Mapping) else as_series(given, what)
     values = numeric(series.rename(what.strip("`")))
-    if isinstance(given, Mapping) or not is_numbered(series.index) or set(series.index) == set(groups):
+    named = not is_numbered(series.index) or set(series.index) == set(groups)
+    if isinstance(given, Mapping) or (isinstance(given, pd.Series) and named):
         return values[order_of(series.index, groups, "group", what, "the data")]
     if len(values) != len(groups):
         raise InputError(f"{what} has {count(len(values), 'value')}, but there are {len(groups)} groups.")

@@ -242,6 +242,13 @@ def test_a_strength_gives_one_answer_on_or_off_the_path(data):
     assert "lowest BIC of 30 fits" in repr(searched)
 
 
+def test_progress_is_shown_when_asked_for(data, capsys):
+    fit(data, penalty="ridge", strength=[1, 2], bootstrap=2, progress=True)
+    shown = capsys.readouterr().err
+    assert "Penalty path" in shown
+    assert "Bootstrap" in shown
+
+
 def test_bootstrap_is_reproducible_and_optional(data):
     first, second = (fit(data, penalty="lasso", strength=0.1, bootstrap=10, seed=4) for _ in range(2))
     pd.testing.assert_frame_equal(first.dif(), second.dif())
@@ -316,6 +323,7 @@ def test_uneven_units_are_reported_for_unweighted_losses(data):
         (lambda d: fit(d, estimator="gls"), "Unknown estimator"),
         (lambda d: fit(d, estimator="uls", power=1), "belong to estimator='robust'"),
         (lambda d: fit(d, estimator="uls", penalty="lasso"), "needs estimator='ml'"),
+        (lambda d: fit(d, penality="lasso"), "Did you mean 'penalty'"),
         (lambda d: fit(d, fused=True), "need a `penalty`"),
         (lambda d: fit(d, penalty="lasso", strength=-1), "`strength`"),
         (lambda d: fit(d, penalty="lasso", strength={"loadings": 1}), "Unknown kind"),

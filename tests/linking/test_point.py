@@ -141,6 +141,9 @@ def test_reference_and_weights_follow_their_labels():
     by_cell = frames[0].mul(0).add(weights, axis=0).iloc[::-1]
     for given in (weights[::-1], weights.to_dict(), weights.to_numpy(), by_cell):
         pd.testing.assert_series_equal(align(*frames, 1, weights=given, reference="c").means, expected.means)
+    # A list is positional even if the labels are positions in another order.
+    renumbered = [frame.set_axis([3, 2, 1, 0]) for frame in frames]
+    np.testing.assert_allclose(align(*renumbered, 1, weights=[1, 2, 3, 4], reference=1).means, expected.means)
     assert (expected.means - align(*frames, 1, reference="c").means).abs().max() > 1e-3
 
 

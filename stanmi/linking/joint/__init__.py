@@ -1,8 +1,9 @@
 """Joint and regularised estimation of a multi-group one-factor model."""
 
+from inspect import signature
 from typing import Any
 
-from stanmi.errors import InputError, listing, whole_number
+from stanmi.errors import InputError, flag, listing, unknown, whole_number
 from stanmi.linking.joint.data import from_answers, from_moments
 from stanmi.linking.joint.problem import Problem
 from stanmi.linking.joint.result import JointFit
@@ -35,6 +36,8 @@ def fit_joint(
     weights: Any = None,
     missing: Any = None,
     seed: int | None = None,
+    progress: bool | None = None,
+    **others: Any,
 ) -> JointFit:
     """Fit one factor to all groups at once, with common item parameters and perhaps penalised deviations.
 
@@ -71,6 +74,8 @@ def fit_joint(
         only the moments are known.
     seed : int, optional
         For the bootstrap.
+    progress : bool, optional
+        Show a bar for a path or a bootstrap. By default it shows in terminals and notebooks.
 
     Returns
     -------
@@ -85,6 +90,9 @@ def fit_joint(
     >>> fit = fit_joint("f =~ x1 + x2 + x3 + x4", df, group="country", penalty="scad")  # doctest: +SKIP
     >>> fit.means, fit.intercept_deviations  # doctest: +SKIP
     """
+    for name in others:
+        raise unknown("option", name, [name for name in signature(fit_joint).parameters if name != "others"])
+    progress = None if progress is None else flag("progress", progress)
     specification = read_specification(
         estimator, power, eps, measurement, penalty, fused, deviations, strength
     )
@@ -105,4 +113,4 @@ def fit_joint(
         )
     else:
         sample = from_moments(formula, means, covariances, sizes, reference, ddof)
-    return Problem(sample, specification).fit(bootstrap, seed)
+    return Problem(sample, specification, progress).fit(bootstrap, seed)

@@ -1,14 +1,17 @@
 """Penalised maximum likelihood, at one strength or along a path."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from stanmi.engine.chains import progress_bar
 from stanmi.linking.joint.discrepancies import Likelihood
 from stanmi.linking.joint.penalties import Penalty
 from stanmi.linking.joint.solver import ROUGH, Equations, Solution, solve
+
+T = TypeVar("T")
 
 PATH_LENGTH = 30
 # The lasso's corner is sharpened in these stages.
@@ -77,6 +80,17 @@ def default_path(likelihood: Likelihood, penalty: Penalty, invariant: np.ndarray
     return np.geomspace(max(strongest, 10 * weakest), weakest, PATH_LENGTH)
 
 
+def counted(fits: Sequence[T], title: str, progress: bool | None) -> Iterator[T]:
+    """Each of `fits`, under a progress bar."""
+    with progress_bar(progress) as bar:
+        bar.unit = " fits"
+        bar.set_description(title)
+        bar.reset(total=len(fits))
+        for fit in fits:
+            yield fit
+            bar.update()
+
+
 def follow(
     likelihood: Likelihood, penalty: Penalty, point: np.ndarray, path: Iterable[tuple[float, ...]]
 ) -> Iterator[Stop]:
@@ -96,7 +110,11 @@ def chosen(stops: list[Stop]) -> Stop:
 
 
 def search(
-    likelihood: Likelihood, penalty: Penalty, invariant: np.ndarray, strengths: dict[str, np.ndarray] | None
+    likelihood: Likelihood,
+    penalty: Penalty,
+    invariant: np.ndarray,
+    strengths: dict[str, np.ndarray] | None,
+    progress: bool | None,
 ) -> list[Stop]:
     """One path for all deviations together, and then one for each kind at the other's best strength."""
     start = with_deviations(penalty, invariant)
@@ -106,9 +124,10 @@ def search(
     paths = [strengths[kind].tolist() for kind in kinds]
     longest = max(map(len, paths))
     together = list(zip(*(path + path[-1:] * (longest - len(path)) for path in paths), strict=True))
-    stops = list(follow(likelihood, penalty, start, together))
+    stops = list(follow(likelihood, penalty, start, counted(together, "Penalty path", progress)))
     for k in (1, 0) if len(kinds) == 2 else ():
         best, tried = chosen(stops).strengths, {stop.strengths for stop in stops}
         apart = [(*best[:k], strength, *best[k + 1 :]) for strength in paths[k]]
-        stops += follow(likelihood, penalty, start, [pair for pair in apart if pair not in tried])
+        untried = [pair for pair in apart if pair not in tried]
+        stops += follow(likelihood, penalty, start, counted(untried, f"Path for {kinds[k]}", progress))
     return stops

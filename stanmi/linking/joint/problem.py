@@ -10,7 +10,7 @@ from stanmi.linking.joint.data import Sample
 from stanmi.linking.joint.discrepancies import Likelihood
 from stanmi.linking.joint.estimators import estimate
 from stanmi.linking.joint.moments import Moments
-from stanmi.linking.joint.path import Stop, chosen, penalised, search
+from stanmi.linking.joint.path import Stop, chosen, counted, penalised, search
 from stanmi.linking.joint.penalties import Penalty
 from stanmi.linking.joint.result import Estimates, JointFit
 from stanmi.linking.joint.solver import Solution
@@ -25,8 +25,8 @@ UNEVEN_UNITS = 10
 
 
 class Problem:
-    def __init__(self, sample: Sample, specification: Specification) -> None:
-        self.sample, self.specification = sample, specification
+    def __init__(self, sample: Sample, specification: Specification, progress: bool | None) -> None:
+        self.sample, self.specification, self.progress = sample, specification, progress
         present = sample.moments.present
         self.invariant = Structure(present, specification.tau_equivalent)
         self.structure = replace(self.invariant, deviations=specification.deviations)
@@ -56,7 +56,7 @@ class Problem:
                 self.moments.sizes.mean(),
                 (1.0,) * len(specification.deviations),
             )
-            stops = search(likelihood, penalty, solution.point, specification.strengths)
+            stops = search(likelihood, penalty, solution.point, specification.strengths, self.progress)
             best = chosen(stops)
             solution, n_parameters = best.solution, best.n_parameters
             penalty, path = replace(penalty, strengths=best.strengths), self._path(stops, best)
@@ -152,7 +152,7 @@ class Problem:
     ) -> list[Estimates]:
         """The replicates that converged, if there are enough for a standard error."""
         replicates = []
-        for _ in range(n):
+        for _ in counted(range(n), "Bootstrap", self.progress) if n else ():
             moments = self.sample.resampled(rng).standardised(self.origin, self.unit)
             variances = moments.pairwise()[1].diagonal(axis1=1, axis2=2)
             if (variances[self.structure.present] < 1e-12).any():
