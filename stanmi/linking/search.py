@@ -66,7 +66,7 @@ def best_anchors(objective: Objective, points: np.ndarray, loss: Loss) -> np.nda
     return np.take_along_axis(options, np.argmin(costs, axis=0)[None], axis=0)[0]
 
 
-def swept(objective: Objective, minima: Minima, loss: Loss, tolerance: float) -> Minima:
+def swept(objective: Objective, minima: Minima, loss: Loss) -> Minima:
     """Move groups to their best anchors, for as long as that leads to a lower minimum."""
 
     def sweep(some: Objective, rows: np.ndarray) -> Minima:
@@ -80,7 +80,7 @@ def swept(objective: Objective, minima: Minima, loss: Loss, tolerance: float) ->
                 starts = current.points(moved, loss)
                 changed = np.flatnonzero((moved != shifts).any(axis=0))
                 if len(changed):
-                    found = descend(current.draws(changed), starts[changed], loss, tolerance)
+                    found = descend(current.draws(changed), starts[changed], loss, SEARCH)
                     improved += best.improve(active[changed], found).tolist()
             if not improved:
                 break
@@ -107,7 +107,7 @@ def candidates(objective: Objective, loss: Loss, starts: int) -> Minima:
 
 def polished(objective: Objective, found: Minima, loss: Loss, starts: int) -> Minima:
     if not loss.convex and starts > 1:
-        found = swept(objective, found, loss, SEARCH)
+        found = swept(objective, found, loss)
     return minimise(objective, found.best().points, [loss])
 
 
@@ -116,7 +116,9 @@ def lowest(objective: Objective, loss: Loss, starts: int) -> Minima:
     return polished(objective, candidates(objective, loss, starts), loss, starts)
 
 
-def tracked(objective: Objective, loss: Loss, starts: int, advance: Callable[[int], object] = int) -> Tracks:
+def tracked(
+    objective: Objective, loss: Loss, starts: int, advance: Callable[[int], object] = lambda done: None
+) -> Tracks:
     """Each draw's lowest minimum: from the posterior mean's best few minima, and afresh by annealing.
 
     `advance` is told of each number of draws done.
@@ -136,7 +138,7 @@ def tracked(objective: Objective, loss: Loss, starts: int, advance: Callable[[in
             best.improve(every, minimise(some, least_squares(some), schedule, SEARCH))
             for rival in rivals.points[1 : 1 + RIVALS]:
                 best.improve(every, descend(some, np.tile(rival, (len(rows), 1)), loss, SEARCH))
-            best = swept(some, best, loss, SEARCH)
+            best = swept(some, best, loss)
             # A draw shrunk almost to the mean stays in the mean's minimum. Scaling its solution up
             # again shows where the draw would lie if there were no other minimum.
             near = descend(some.towards(mean, SHRINKAGE), start, loss, SEARCH).points

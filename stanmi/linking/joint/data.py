@@ -12,7 +12,7 @@ from stanmi.inputs.answers import MISSING_HINT, numeric, survey_weights
 from stanmi.inputs.frames import as_frame, is_frame, is_numbered, select
 from stanmi.inputs.groups import read_groups
 from stanmi.inputs.lavaan import parse_factor_model
-from stanmi.inputs.ordinal import far_missing_codes
+from stanmi.inputs.ordinal import suspect_missing_codes
 from stanmi.inputs.scope import Scope
 from stanmi.linking.joint.moments import Moments, Rows
 from stanmi.linking.matrices import (
@@ -67,7 +67,7 @@ def require_within_limits(groups: int, items: int) -> None:
 
 def require_no_missing_codes(item: Any, levels: np.ndarray) -> None:
     # 8 and 9 are common codes, but also ordinary counts.
-    if len(codes := np.setdiff1d(levels[far_missing_codes(levels)], (8, 9))):
+    if len(codes := np.setdiff1d(levels[suspect_missing_codes(levels)[0]], (8, 9))):
         raise InputError(
             f"Item {quote(item)} holds {listing(codes.astype(int))}, far outside its other values. "
             f"{MISSING_HINT} If it is a real score, change the item's units."
