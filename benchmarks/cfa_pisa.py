@@ -18,9 +18,7 @@ for name in sys.argv[1:] or RUNS:
     data = pd.read_csv(DATA / "pisa06_reading" / file)
     with measured() as cost:
         fit = fit_cfa(f"reading =~ {' + '.join(data.columns[1:])}", data, group="country", seed=1, **options)
-    print(
-        f"{name}: {fit.model.n_parameters:,} parameters, {fit.posterior.sizes['draw']:,} draws; {cost}."
-    )
+    print(f"{name}: {fit.model.n_parameters:,} parameters, {fit.posterior.sizes['draw']:,} draws; {cost}.")
     print(fit.diagnostics(), *(text for heading, text in fit.model.describe() if heading == "Factors"))
     verdict("converged", fit.diagnostics().ok, at_least=1)
     verdict("seconds", cost.wall, at_most=seconds)

@@ -1,23 +1,32 @@
 """Bayesian measurement invariance with precompiled Stan programs."""
 
+from stanmi.cfa import CFA, fit_cfa, polychoric
 from stanmi.comparison.sequences import invariance_ladder, prior_sensitivity
 from stanmi.comparison.table import bayes_factor, compare
 from stanmi.dcm import DCM, fit_dcm
 from stanmi.errors import ConvergenceWarning, InputError, InputWarning, SamplingError
 from stanmi.levels import LinkageLevels, fit_linkage_levels, score_linkage_levels
+from stanmi.linking import align, compare_means, fit_joint, haberman
 
 __all__ = [
+    "CFA",
     "DCM",
     "ConvergenceWarning",
     "InputError",
     "InputWarning",
     "LinkageLevels",
     "SamplingError",
+    "align",
     "bayes_factor",
     "compare",
+    "compare_means",
+    "fit_cfa",
     "fit_dcm",
+    "fit_joint",
     "fit_linkage_levels",
+    "haberman",
     "invariance_ladder",
+    "polychoric",
     "prior_sensitivity",
     "score_linkage_levels",
 ]

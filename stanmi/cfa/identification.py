@@ -50,7 +50,10 @@ def require_identified(model: "CFA") -> None:
             continue
         point = np.where(status == FIXED, fixed, np.where(status == FREE, rng.uniform(low, high), common))
         jacobian = np.vstack(
-            [_slopes(model, point[together], moves[part], covered) for part in batches(len(moves), covered.size)]
+            [
+                _slopes(model, point[together], moves[part], covered)
+                for part in batches(len(moves), covered.size)
+            ]
         )
         # An item that the group was not given keeps its prior, and is reported as such.
         visible = (np.abs(jacobian).max(axis=1, initial=0) > 1e-7) | (terms.i.to_numpy() < 0)

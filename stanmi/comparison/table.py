@@ -49,7 +49,10 @@ class BayesFactor(Estimate):
 
 def _comparable(fits: Any) -> dict[Any, np.ndarray]:
     if not isinstance(fits, Mapping) or not fits or not all(isinstance(fit, Fit) for fit in fits.values()):
-        raise InputError("Pass fits by name, as in compare({'free': fit, 'invariant': other_fit}).")
+        raise InputError(
+            "Pass Bayesian fits by name, as in compare({'free': fit, 'invariant': other_fit}). Alignment, "
+            "linking and joint estimates cannot be ranked by fit: see compare_means."
+        )
     return matched_rows({name: fit.model.observations for name, fit in fits.items()})
 
 

@@ -11,7 +11,7 @@ import xarray as xr
 from stanmi.errors import InputError, flag
 from stanmi.linking.configural import Configural
 from stanmi.linking.methods import Method, r_squared
-from stanmi.linking.ranks import pair_table, rank_table
+from stanmi.ranks import pair_table, rank_table
 from stanmi.tables import crossed, inset, printout, summarise
 
 NO_RANKING = (
