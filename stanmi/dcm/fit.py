@@ -132,7 +132,8 @@ class DCMFit(Fit):
             By item: the group's probability of a 1 minus the reference group's, averaged over the
             group's own profiles (`mean`, `sd`, `lower`, `upper`); the average of its absolute value
             (`unsigned` with its limits); and a `verdict`: "invariant" if the unsigned interval is below
-            `rope`, "non-invariant" if it is above, and otherwise "undecided".
+            `rope`; "non-invariant" if it is above, and stays above when each profile's difference counts
+            only in its probable direction; and otherwise "undecided".
 
         References
         ----------
@@ -162,7 +163,7 @@ class DCMFit(Fit):
 
     def _item_dif(self, pairs: np.ndarray, prob: float, rope: float) -> pd.DataFrame:
         model, tables = self.model, self._tables
-        signed, unsigned = np.empty((2, len(tables.values), len(pairs)))
+        signed, unsigned, directed = np.empty((3, len(tables.values), len(pairs)))
         for group in np.unique(pairs[:, 1]):
             prevalence = self._prevalence(group)
             for k in np.flatnonzero(pairs[:, 1] == group):
@@ -171,13 +172,17 @@ class DCMFit(Fit):
                 gap = expit(tables.logits(focal[first])) - expit(tables.logits(reference[first]))
                 weight = prevalence @ (cell[:, None] == np.arange(len(first)))
                 signed[:, k], unsigned[:, k] = (weight * gap).sum(axis=1), (weight * abs(gap)).sum(axis=1)
+                # Uncertainty alone keeps an absolute value away from zero, so bias must show in the same
+                # sum with each cell's direction held fixed.
+                directed[:, k] = (weight * gap) @ (2 * (gap > 0).mean(axis=0) - 1)
         labels = {"item": model.q.index[pairs[:, 0]], "group": pd.Index(model.groups.labels)[pairs[:, 1]]}
         lower, upper = hdi(unsigned, prob)
+        biased = (lower > rope) & (hdi(directed, prob)[0] > rope)
         return summarise(pd.DataFrame(labels), signed, prob).assign(
             unsigned=unsigned.mean(axis=0),
             unsigned_lower=lower,
             unsigned_upper=upper,
-            verdict=np.select([upper < rope, lower > rope], ["invariant", "non-invariant"], "undecided"),
+            verdict=np.select([upper < rope, biased], ["invariant", "non-invariant"], "undecided"),
         )
 
     def structure(self, prob: float = 0.95) -> pd.DataFrame:

@@ -188,3 +188,16 @@ def test_simulation_checks_its_values():
         design.simulate(cases.SIMPLE_ITEMS, {"A": {"intercept": 0}})
     with pytest.raises(stanmi.InputError, match="holds that term equal"):
         design.simulate(cases.SIMPLE_ITEMS, cases.SIMPLE_NETWORK, dif={"b": cases.SIMPLE_DIF})
+
+
+def test_uncertainty_alone_is_not_called_bias():
+    fit = cases.model(cases.noise(30), group=cases.labels(30), hierarchy=[]).fit(seed=1)
+    # The answers are noise, yet E9's unsigned interval lies above this region.
+    rope = fit.dif(by="item").unsigned_lower.iloc[-1] / 2
+    assert fit.dif(by="item", rope=rope).verdict.iloc[-1] == "undecided"
+
+
+def test_bias_that_cancels_in_the_signed_difference_is_found():
+    model = cases.simple(1500, {"E3": {"intercept": 1.2, "A": -2.4}})[0]
+    row = model.update(invariance="full", free="E3").fit(seed=1).dif(by="item").iloc[0]
+    assert abs(row["mean"]) < 0.05 + 3 * row.sd and row.verdict == "non-invariant"
