@@ -1,7 +1,6 @@
 """The ECPE LCDM in stanmi and in a textbook Stan program: python -m benchmarks.dcm_ecpe"""
 
 import itertools
-import tempfile
 from pathlib import Path
 
 import cmdstanpy
@@ -11,9 +10,8 @@ from arviz_stats.base import array_stats
 
 import stanmi
 from benchmarks.measure import DATA, machine, measured, verdict
-from buildtools.executables import build_variant
+from buildtools.executables import compile_once, native_variant
 from buildtools.toolchain import toolchain
-from stanmi.engine.stan import executable
 
 X, Q = pd.read_csv(DATA / "ecpe/responses.csv"), pd.read_csv(DATA / "ecpe/qmatrix.csv", index_col="item")
 print(machine())
@@ -34,12 +32,10 @@ data = {
     "double_item": double,
     "alpha": np.array(list(itertools.product([0, 1], repeat=3))),
 }
-with tempfile.TemporaryDirectory() as folder, cmdstanpy.disable_logging():
+with cmdstanpy.disable_logging():
     # The baseline gets the same compiler and flags as stanmi.
-    variant = executable("dcm").stem.partition("-")[2]
     code = Path(__file__).with_name("lcdm_loop.stan").read_text()
-    build_variant(toolchain(), variant, {"lcdm_loop": code}, Path(folder))
-    baseline = cmdstanpy.CmdStanModel(exe_file=Path(folder, f"lcdm_loop-{variant}"))
+    baseline = cmdstanpy.CmdStanModel(exe_file=compile_once(toolchain(), native_variant(), "lcdm_loop", code))
 
     default = baseline.sample(data | {"loop": 0}, chains=2, seed=20, save_warmup=True, show_progress=False)
     gradients = default.draws(inc_warmup=True)[..., default.column_names.index("n_leapfrog__")].sum()

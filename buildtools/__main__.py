@@ -1,11 +1,7 @@
-"""Recompile changed Stan programs for an editable install."""
+"""`python -m buildtools [program ...]` recompiles changed Stan programs for an editable install."""
 
-import argparse
+import sys
 
-from buildtools.executables import ROOT, VARIANTS, build
+from buildtools.executables import ROOT, build, native_variant
 
-parser = argparse.ArgumentParser(prog="python -m buildtools", description=__doc__)
-parser.add_argument("programs", nargs="*", help="names in stan/, without .stan (default: all)")
-parser.add_argument("--variant", choices=list(VARIANTS), action="append", help="default: all")
-arguments = parser.parse_args()
-build(ROOT / "stanmi" / "bin", arguments.programs, arguments.variant or ())
+build(ROOT / "stanmi" / "bin", sys.argv[1:], [native_variant()])

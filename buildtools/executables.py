@@ -1,6 +1,7 @@
 """Compiles each Stan program, cached by content, and gathers what it needs to run."""
 
 import hashlib
+import itertools
 import os
 import platform
 import re
@@ -12,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from filelock import FileLock
+from numpy._core._multiarray_umath import __cpu_features__
 
 from buildtools.toolchain import CACHE, HOW_TO_PROVIDE, MAKE, Toolchain, announce, toolchain
 
@@ -59,26 +61,30 @@ def make(tools: Toolchain, flags: str, folder: Path, target: Path) -> None:
         raise SystemExit(f"stanmi could not compile {target.name}:\n{detail}\n{HOW_TO_PROVIDE}")
 
 
-def build_variant(tools: Toolchain, variant: str, programs: dict[str, str], destination: Path) -> None:
+def compile_once(tools: Toolchain, variant: str, name: str, text: str) -> Path:
+    """The cached executable of one variant of one program."""
     flags = VARIANTS[variant]
     folder = CACHE / "builds" / digest(tools.cmdstan, tools.environment.get("CXX"), FLAGS, flags, LINK)
-    folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder / "main.lock"):
-        if not (folder / "main.done").exists():
-            announce(f"compiling CmdStan's front end ({variant}), which takes about a minute.")
-            shutil.copy(tools.cmdstan / "src" / "cmdstan" / "main.cpp", folder)
-            make(tools, flags, folder, folder / "main.o")
-            (folder / "main.done").touch()
-    for name, text in programs.items():
-        work = folder / digest(name, text)
-        with FileLock(work.with_suffix(".lock")):
-            if not (work / "done").exists():
-                announce(f"compiling {name}.stan ({variant}), which takes about a minute.")
-                work.mkdir(exist_ok=True)
-                (work / f"{name}.stan").write_text(text, encoding="utf-8")
-                make(tools, flags, folder, work / f"{name}{EXE}")
-                (work / "done").touch()
-        place(work / f"{name}{EXE}", destination / f"{name}-{variant}{EXE}")
+    work = folder / digest(name, text)
+    work.mkdir(parents=True, exist_ok=True)
+    with FileLock(work.with_suffix(".lock")):
+        if not (work / "done").exists():
+            with FileLock(folder / "main.lock"):
+                if not (folder / "main.done").exists():
+                    announce(f"compiling CmdStan's front end ({variant}), which takes about a minute.")
+                    shutil.copy(tools.cmdstan / "src" / "cmdstan" / "main.cpp", folder)
+                    make(tools, flags, folder, folder / "main.o")
+                    (folder / "main.done").touch()
+            announce(f"compiling {name}.stan ({variant}), which takes a minute or two.")
+            (work / f"{name}.stan").write_text(text, encoding="utf-8")
+            make(tools, flags, folder, work / f"{name}{EXE}")
+            (work / "done").touch()
+    return work / f"{name}{EXE}"
+
+
+def native_variant() -> str:
+    """The one that stanmi will run on this processor."""
+    return "avx2" if "avx2" in VARIANTS and __cpu_features__["AVX2"] and __cpu_features__["FMA3"] else "plain"
 
 
 def place(file: Path, target: Path) -> None:
@@ -92,12 +98,14 @@ def build(destination: Path, names: Sequence[str] = (), variants: Sequence[str] 
     programs = {path.stem: source(path) for path in paths}
     tools = toolchain()
     destination.mkdir(parents=True, exist_ok=True)
-    with ThreadPoolExecutor() as pool:
-        list(
-            pool.map(
-                lambda variant: build_variant(tools, variant, programs, destination), variants or VARIANTS
-            )
-        )
+
+    def install(name: str, variant: str) -> None:
+        place(compile_once(tools, variant, name, programs[name]), destination / f"{name}-{variant}{EXE}")
+
+    # The longest go first. Each compiler can take 4 GB, so only two run at once.
+    jobs = itertools.product(sorted(programs, key=lambda name: -len(programs[name])), variants or VARIANTS)
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(lambda job: install(*job), jobs))
     for name, text in programs.items():
         (destination / f"{name}.stan").write_text(text, encoding="utf-8")
     for folder in tools.library_folders:

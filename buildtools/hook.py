@@ -11,14 +11,14 @@ from packaging.tags import platform_tags
 # Hatch loads this file by its path, outside any package.
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from buildtools.executables import ROOT, build
+from buildtools.executables import ROOT, build, native_variant
 
 
 class StanBuildHook(BuildHookInterface):
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         self.staging = tempfile.TemporaryDirectory()
         if version == "editable":
-            build(ROOT / "stanmi" / "bin")
+            build(ROOT / "stanmi" / "bin", variants=[native_variant()])
             return
         build(Path(self.staging.name))
         build_data["force_include"][self.staging.name] = "stanmi/bin"

@@ -166,9 +166,12 @@ class Model(ABC, Generic[F]):
         chosen = Settings(**settings)
         for caution in self.cautions:
             warn(caution)
-        fit = sample(self, chosen)
+        fit = self._sample(chosen)
         fit.warn_unless_converged()
         return fit
+
+    def _sample(self, settings: Settings) -> F:
+        return sample(self, settings)
 
     def update(self, **changes: Any) -> Self:
         """A new model with some arguments changed; the rest, data included, stay as they were."""

@@ -39,6 +39,7 @@ def test_the_users_cmdstan_is_used_if_recent(tmp_path, monkeypatch, version, use
     assert (toolchain.installed() is not None) == used
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="inspects ELF executables")
 def test_a_wheel_fits_a_model_without_the_toolchain(tmp_path):
     subprocess.run(

@@ -10,6 +10,8 @@ from stanmi.cfa import effects, indices, parameters, scoring
 from stanmi.cfa.values import Values
 from stanmi.errors import InputError, choice, count, flag, listing, warn, whole_number
 from stanmi.fit import Fit
+from stanmi.linking import align_fit
+from stanmi.ranks import pair_table, rank_table
 from stanmi.tables import crossed, inset, summarise
 
 if TYPE_CHECKING:
@@ -116,20 +118,11 @@ class CFAFit(Fit):
         means, groups = self.values.factor_mean, pd.Index(model.groups.labels)
         if not np.ptp(means[..., factors]):
             raise InputError("This model holds the group means equal, so they have no ranks.")
-        if not flag("pairwise", pairwise):
-            ranks = (-means).argsort(axis=1).argsort(axis=1) + 1
-            ends = {"p_highest": 1, "p_lowest": len(groups)}
-            shares = {name: (ranks[..., factors] == end).mean(axis=0).T.ravel() for name, end in ends.items()}
-            return self._by_factor_and_group(ranks, factors, prob).assign(**shares)
-        tables = []
-        for f in factors:
-            for g, group in enumerate(groups):
-                differences = np.delete(means[:, [g], f] - means[..., f], g, axis=1)
-                labels = crossed(factor=[model.structure.factors[f]], group=[group], other=groups.delete(g))
-                tables.append(
-                    summarise(labels, differences, prob).assign(probability=(differences > 0).mean(axis=0))
-                )
-        return pd.concat(tables, ignore_index=True)
+        table = pair_table if flag("pairwise", pairwise) else rank_table
+        return table(means[..., factors].mT, [model.structure.factors[f] for f in factors], groups, prob)
+
+    # Its first argument is the fit, so it serves as a method with its own signature and docstring.
+    align = align_fit
 
     def dif(self, by: str = "item", against: str | None = None, prob: float = 0.95) -> pd.DataFrame:
         """Item bias: how an item differs in a group, among people with equal factor scores.

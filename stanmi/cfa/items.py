@@ -8,9 +8,14 @@ import numpy as np
 import pandas as pd
 
 from stanmi.errors import InputError, flag, listing, quote
-from stanmi.inputs.answers import MISSING_HINT, numeric
+from stanmi.inputs.answers import numeric
 from stanmi.inputs.names import Names
-from stanmi.inputs.ordinal import OrdinalItems, read_ordinal, states_order, suspect_missing_codes
+from stanmi.inputs.ordinal import (
+    OrdinalItems,
+    read_ordinal,
+    require_no_missing_codes,
+    states_order,
+)
 
 
 @dataclass(frozen=True)
@@ -77,7 +82,7 @@ class Items:
         if self.ordinal:
             return _with_nan(self.ordinal.of_new_rows(frame, missing))
         values = _numbers(frame, missing)
-        _refuse_missing_codes(self.names, np.vstack([self.values, values]))
+        require_no_missing_codes(self.names, np.vstack([self.values, values]))
         return values
 
 
@@ -124,17 +129,5 @@ def read_items(frame: pd.DataFrame, ordered: Any, missing: Any) -> Items:
         if not len(given) or np.ptp(given) <= 1e-12 * np.abs(given).max():
             found = f"is constant: every answer is {given[0]:g}" if len(given) else "has no answers"
             raise InputError(f"Item {quote(item)} {found}, so it measures nothing. Remove it from the model.")
-    _refuse_missing_codes(names, values)
+    require_no_missing_codes(names, values)
     return Items(names, values, np.nanmean(values, axis=0), np.nanstd(values, axis=0, ddof=1), None)
-
-
-def _refuse_missing_codes(names: list[Any], values: np.ndarray) -> None:
-    for item, column in zip(names, values.T, strict=True):
-        levels = np.unique(column[~np.isnan(column)])
-        # A lone 8 or 9 among small numbers may well be a count.
-        if (far := suspect_missing_codes(levels)[0] & ~np.isin(levels, (8, 9))).any():
-            raise InputError(
-                f"Item {quote(item)} holds {listing(levels[far].astype(int))}, far outside its other values "
-                f"({levels[~far][0]:g} to {levels[~far][-1]:g}). {MISSING_HINT} If it is a real score, "
-                "change the item's units."
-            )

@@ -25,14 +25,14 @@ from stanmi.cfa.terms import read_free, term_table
 from stanmi.cfa.values import Rows, Values
 from stanmi.engine.chains import Settings, Tuning
 from stanmi.engine.stan import Output, Program
-from stanmi.errors import ConvergenceWarning, InputError, choice, unknown, warn
+from stanmi.errors import ConvergenceWarning, InputError, choice, warn
 from stanmi.inputs.answers import survey_weights
 from stanmi.inputs.frames import select
 from stanmi.inputs.groups import read_groups
 from stanmi.inputs.lavaan import parse_factor_model
 from stanmi.inputs.predictors import read_predictors
 from stanmi.mixture import Patterns
-from stanmi.model import SETTINGS, Model, Observations, Sensitivity
+from stanmi.model import Model, Observations, Sensitivity
 from stanmi.priors import Prior
 from stanmi.sampling import sample
 
@@ -239,18 +239,11 @@ class CFA(Model[CFAFit]):
         model.layout = Layout(model)
         return model
 
-    def fit(self, **settings: Any) -> CFAFit:
-        """Sample the posterior. Takes `chains`, `draws`, `warmup`, `seed`, `progress`, `target_accept`."""
-        for name in settings.keys() - SETTINGS:
-            raise unknown("sampling option", name, SETTINGS)
-        chosen = Settings(**settings)
-        for caution in self.cautions:
-            warn(caution)
+    def _sample(self, settings: Settings) -> CFAFit:
         model = preparation.prepared(self)
-        fit = sample(model, chosen)
+        fit = sample(model, settings)
         while model.items.ordinal and not preparation.settle_rule(model, fit.values):
-            fit = sample(model, chosen)
-        fit.warn_unless_converged()
+            fit = sample(model, settings)
         if not model.samples_scores and (model.integration_error or 0) > TOLERANCE:
             warn(description.integration(model), ConvergenceWarning)
         return fit

@@ -168,3 +168,16 @@ def check_stray_codes(frame: pd.DataFrame, items: OrdinalItems) -> None:
             f"In {listing(doubtful)}, {listing(codes_found)} stands apart from the other codes and is "
             f"fitted as a category. {MISSING_HINT}"
         )
+
+
+def require_no_missing_codes(items: list[Any], values: np.ndarray) -> None:
+    """Refuse a code such as -99 among continuous answers, which are the columns of `values`."""
+    for item, column in zip(items, values.T, strict=True):
+        levels = np.unique(column[~np.isnan(column)])
+        # A lone 8 or 9 among small numbers may well be a count.
+        if (far := suspect_missing_codes(levels)[0] & ~np.isin(levels, (8, 9))).any():
+            raise InputError(
+                f"Item {quote(item)} holds {listing(levels[far].astype(int))}, far outside its other values "
+                f"({levels[~far][0]:g} to {levels[~far][-1]:g}). {MISSING_HINT} If it is a real score, "
+                "change the item's units."
+            )

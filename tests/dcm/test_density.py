@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 from scipy.special import log_expit
 
+from buildtools import executables
 from stanmi.engine import stan as engine
 from tests.dcm import cases
 from tests.dcm.obvious import Obvious, read_values
@@ -160,7 +161,9 @@ def test_far_from_the_prior():
     check_density(cases.noise(12), edges=[], spread=6)
 
 
+@pytest.mark.slow
 def test_the_plain_build_agrees(monkeypatch):
+    executables.build(engine.BIN, ["dcm"], ["plain"])
     monkeypatch.setitem(engine.__cpu_features__, "AVX2", False)
     assert "plain" in engine.executable("dcm").name
     check_density(cases.noise(24, missing=0.1), unlabelled=2)

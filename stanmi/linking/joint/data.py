@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from stanmi.errors import InputError, count, listing, quote, whole_number
-from stanmi.inputs.answers import MISSING_HINT, numeric, survey_weights
+from stanmi.inputs.answers import numeric, survey_weights
 from stanmi.inputs.frames import as_frame, is_frame, is_numbered, select
 from stanmi.inputs.groups import read_groups
 from stanmi.inputs.lavaan import parse_factor_model
-from stanmi.inputs.ordinal import suspect_missing_codes
+from stanmi.inputs.ordinal import require_no_missing_codes
 from stanmi.inputs.scope import Scope
 from stanmi.linking.joint.moments import Moments, Rows
 from stanmi.linking.matrices import (
@@ -65,15 +65,6 @@ def require_within_limits(groups: int, items: int) -> None:
         )
 
 
-def require_no_missing_codes(item: Any, levels: np.ndarray) -> None:
-    # 8 and 9 are common codes, but also ordinary counts.
-    if len(codes := np.setdiff1d(levels[suspect_missing_codes(levels)[0]], (8, 9))):
-        raise InputError(
-            f"Item {quote(item)} holds {listing(codes.astype(int))}, far outside its other values. "
-            f"{MISSING_HINT} If it is a real score, change the item's units."
-        )
-
-
 def from_answers(formula: Any, data: Any, group: Any, reference: Any, weights: Any, missing: Any) -> Sample:
     factor, names = one_factor(formula)
     scope = Scope(data)
@@ -82,8 +73,7 @@ def from_answers(formula: Any, data: Any, group: Any, reference: Any, weights: A
     groups = read_groups(scope, source, group, reference, missing)
     require_within_limits(len(groups), len(names))
     answers = np.column_stack([numeric(column, missing) for _, column in frame.items()])
-    for item, column in zip(frame.columns, answers.T, strict=True):
-        require_no_missing_codes(item, np.unique(column[~np.isnan(column)]))
+    require_no_missing_codes(list(frame.columns), answers)
     answered = ~np.isnan(answers).all(axis=1)
     if (unlabelled := answered & (groups.codes < 0)).any():
         raise InputError(
