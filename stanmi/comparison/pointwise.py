@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from stanmi.errors import InputError
@@ -63,5 +64,5 @@ class Pointwise:
 
 
 def standard_error(pointwise: Any) -> float:
-    """Of a sum over rows, as ArviZ computes it."""
-    return float(np.sqrt(len(pointwise) * np.var(np.asarray(pointwise))))
+    """Of a sum over rows, as R's loo and ArviZ 1 compute it."""
+    return float(np.sqrt(len(pointwise) * pd.Series(np.asarray(pointwise)).var()))

@@ -30,7 +30,7 @@ def test_the_table(free, full):
     assert table.ok.all() and list(table.n_parameters) == [47, 24]
     difference = (free.loo().elpd_i - full.loo().elpd_i).values
     assert list(table.elpd_diff) == pytest.approx([difference.sum(), 0])
-    assert list(table.elpd_diff_se) == pytest.approx([difference.std() * np.sqrt(300), 0])
+    assert list(table.elpd_diff_se) == pytest.approx([difference.std(ddof=1) * np.sqrt(300), 0])
     assert table.dic["free"] == free.dic().dic and table.waic_elpd["full"] == full.waic().elpd
     estimates = free.marginal_likelihood(), full.marginal_likelihood()
     factor = stanmi.bayes_factor(free, full)

@@ -51,8 +51,7 @@ def test_against_the_r_package_loo(shared, monkeypatch):
     for ours, name in [(loo, "loo"), (waic, "waic")]:
         assert ours.elpd == pytest.approx(stored[name][f"elpd_{name}"]["estimate"])
         assert ours.p == pytest.approx(stored[name][f"p_{name}"]["estimate"])
-        # R divides the variance by n - 1, and ArviZ by n.
-        assert ours.se * np.sqrt(30 / 29) == pytest.approx(stored[name][f"elpd_{name}"]["se"])
+        assert ours.se == pytest.approx(stored[name][f"elpd_{name}"]["se"])
     assert not loo.ok and "use kfold()" in str(loo)
 
 
@@ -63,7 +62,8 @@ def test_arviz_gets_the_same_from_idata(fit):
     ours, theirs = fit.loo(), arviz_stats.loo(idata, pointwise=True)
     assert isinstance(ours, type(theirs)) and "p3" not in ours.elpd_i.person
     xr.testing.assert_allclose(ours.elpd_i, theirs.elpd_i)
-    np.testing.assert_allclose([ours.elpd, ours.se, ours.p], [theirs.elpd, theirs.se, theirs.p])
+    # ArviZ's versions differ in their standard errors, so those are checked against R's above.
+    np.testing.assert_allclose([ours.elpd, ours.p], [theirs.elpd, theirs.p])
     assert len(arviz_stats.compare({"a": ours, "b": theirs})) == 2
     prior = Obvious(Q, 1, None).log_prior({key: x[0] for key, x in read_values(fit.posterior).items()})
     assert idata["log_prior"]["log_prior"][0, 0] == pytest.approx(prior)
