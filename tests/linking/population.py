@@ -62,6 +62,13 @@ class Population:
         ]
         return pd.DataFrame(np.vstack(answers), columns=ITEMS).assign(group=GROUPS.repeat(n))
 
+    def exact_sample(self, n, rng):
+        """Answers whose means and covariances are exactly the population's."""
+        moments, noise = self.moments(), rng.normal(size=(n, len(ITEMS)))
+        noise = np.linalg.qr(noise - noise.mean(axis=0))[0] * np.sqrt(n)
+        answers = moments["means"].to_numpy()[:, None] + noise @ np.linalg.cholesky(moments["covariances"]).mT
+        return pd.DataFrame(np.vstack(answers), columns=ITEMS).assign(group=GROUPS.repeat(n))
+
 
 def rho(x, power, eps=0.001):
     return x**2 / (x**2 + eps) if power == 0 else (x**2 + eps) ** (power / 2)

@@ -117,7 +117,8 @@ def test_units_do_not_matter(data, aligned):
 
 def test_an_even_split_of_the_items_is_reported():
     split = Population(cells(b_x1=0.7, b_x2=0.7, b_x3=0.7), tau_equivalent=True)
-    data = split.sample(1000, np.random.default_rng(0)).query("group <= 'b'")
+    # Sampling noise could break the tie.
+    data = split.exact_sample(1000, np.random.default_rng(0)).query("group <= 'b'")
     with pytest.warns(ConvergenceWarning, match="group 'b', up to .* jump to another local minimum"):
         result = align_fit(fit_cfa(FORMULA, data, **SHORT))
     interval = result.group_means().iloc[1]
