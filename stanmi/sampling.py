@@ -19,6 +19,8 @@ FIRST_DRAWS = 1000
 MOST_DRAWS = 8000
 # After divergences a default fit draws afresh with steps this much shorter, at most this many times.
 SHORTER_STEP, RESTARTS = 0.6, 3
+# Rather than hold draws of more bytes than this, a default fit that goes on sampling keeps every other draw.
+MOST_BYTES = 600_000_000
 
 SAMPLE_STATS = {
     "lp": ("lp__", float),
@@ -71,19 +73,26 @@ def row_labels(responses: Any) -> np.ndarray:
 
 def _draw(model: "Model[Any]", chains: Chains, draws: int | None) -> tuple[Output, Diagnostics]:
     output = chains.draw(draws or FIRST_DRAWS)
-    restarts = 0
+    restarts, thin = 0, 1
     while True:
         length = output.values.shape[1]
         if draws is None and restarts < RESTARTS and output["divergent__"].any():
             restarts += 1
             chains.step_size *= SHORTER_STEP
-            output = chains.draw(length, "Sampling with shorter steps")
+            del output
+            output = chains.draw(length, "Sampling with shorter steps", thin)
             continue
         diagnostics = diagnose(model.label(output).drop_vars(model.person_level), _sample_stats(output))
-        if draws is not None or diagnostics.mixed or length >= MOST_DRAWS:
+        if draws is not None or diagnostics.mixed or length * thin >= MOST_DRAWS:
             return output, diagnostics
-        more = chains.draw(min(max(500, length // 2), MOST_DRAWS - length), "Sampling on to converge")
-        output = Output(output.columns, np.concatenate([output.values, more.values], axis=1))
+        if 1.5 * output.values.nbytes > MOST_BYTES:
+            output, length, thin = Output(output.columns, output.values[:, 1::2].copy()), length // 2, 2 * thin
+        further = min(max(500, length // 2), -(-MOST_DRAWS // thin) - length)
+        output = _extended(output, chains.draw(further, "Sampling on to converge", thin))
+
+
+def _extended(output: Output, more: Output) -> Output:
+    return Output(output.columns, np.concatenate([output.values, more.values], axis=1))
 
 
 def _sample_stats(output: Output) -> xr.Dataset:

@@ -2,16 +2,22 @@
 
 import sys
 import threading
-from dataclasses import dataclass
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
 
 import numpy as np
 from tqdm.auto import tqdm
 
 from stanmi.engine import metric
-from stanmi.engine.stan import Output, Stan
+from stanmi.engine.stan import Output, Program, Stan
 from stanmi.errors import flag, number_between, whole_number
 
 DEPTH = 10
+# A chain runs in pieces of about this many parameter values, which bounds the text that is held at once.
+PIECE_NUMBERS = 2_500_000
+# Each chain gives the next metric about this many values from a stage of warm-up, or 40 draws if that is more.
+LEARNING_NUMBERS = 500_000
 
 
 @dataclass(frozen=True)
@@ -50,9 +56,31 @@ class Tuning:
     dense: bool | None = None
 
 
+@dataclass(frozen=True)
+class Hierarchical(Program):
+    """A program with a few correlated parameters, then many that are nearly independent standard normals.
+
+    CmdStan's metric is either dense or diagonal. To be dense in the first few parameters alone, the program
+    multiplies them by its data matrix `basis`, with no Jacobian. That is the identity here; chains put the
+    root of their metric in its place, and convert their draws back.
+
+    `dropped` names the last `parameters`, whose draws are not kept.
+    """
+
+    dropped: tuple[str, ...] = ()
+    single_precision: bool = False
+
+
+def n_dense(program: Program) -> int:
+    return len(program.data["basis"]) if isinstance(program, Hierarchical) else 0
+
+
 @dataclass
 class Chains:
-    """Chains at `points`, one row each. They all use one metric and step size."""
+    """Chains at `points`, one row each. They all use one metric and step size.
+
+    `inverse_metric` is a matrix, a diagonal or, for a hierarchical program, as `metric.pack` makes it.
+    """
 
     stan: Stan
     points: np.ndarray
@@ -63,60 +91,123 @@ class Chains:
 
     def warm_up(self, iterations: int, target_accept: float, from_mode: bool) -> None:
         self.expect(iterations, "Warming up")
-        dense = self.inverse_metric.ndim == 2
-        if from_mode:
+        program, block = self.stan.program, n_dense(self.stan.program)
+        if block:
+            curvature = metric.from_curvature(self.stan, self.points[0], block)
+            self.inverse_metric = metric.pack(curvature, np.ones(program.size - block))
+        elif from_mode:
             modes = np.array(self.stan.each(self.stan.optimize, self.points[:2], [200, 200]))
-            if dense:
+            if self.inverse_metric.ndim == 2:
                 best = modes[self.stan.log_density(modes)[0].argmax()]
                 self.inverse_metric = metric.from_curvature(self.stan, best)
-        points, gradients = [], []
+        points: list[np.ndarray] = []
+        gradients: list[np.ndarray] = []
         *learning, last = _stages(iterations)
         for stage, length in enumerate(learning):
             # Shallow trees are enough to find the bulk, and keep a poor first metric cheap.
-            output = self._run(length, target_accept, min(DEPTH, 5 + stage))
-            points.append(output.points(self.stan.program)[:, length // 2 if stage == 0 else 0 :])
-            points[-1] = points[-1].reshape(-1, self.stan.program.size)
+            thin = max(1, length // max(40, LEARNING_NUMBERS // program.size))
+            drawn = self._run(length, target_accept, min(DEPTH, 5 + stage), self._parameters, thin).values
+            points.append(drawn[:, drawn.shape[1] // 2 if stage == 0 else 0 :].reshape(-1, program.size))
             gradients.append(self.stan.log_density(points[-1])[1])
-            recent = slice(len(points) // 2, None)
-            self.inverse_metric = metric.from_draws(
-                np.vstack(points[recent]), np.vstack(gradients[recent]), self.inverse_metric
-            )
-        self._run(last, target_accept, DEPTH)
+            if stage % 2:
+                del points[0], gradients[0]
+            self.inverse_metric = metric.updated(np.vstack(points), np.vstack(gradients), self.inverse_metric, block)
+        self._run(last, target_accept, DEPTH, self._parameters, last)
 
-    def draw(self, draws: int, activity: str = "Sampling") -> Output:
-        self.expect(draws, activity)
-        return self._run(draws, None, DEPTH)
+    def draw(self, draws: int, activity: str = "Sampling", thin: int = 1) -> Output:
+        if absent := self.stan.program.size - self.points.shape[1]:
+            # The chains resume from kept draws, so the dropped parameters must first settle again.
+            self.points = np.hstack([self.points, self.rng.standard_normal((len(self.points), absent))])
+            self.expect(50, activity)
+            self._run(50, None, DEPTH, self._parameters, 50)
+        self.expect(draws * thin, activity)
+        return self._run(draws * thin, None, DEPTH, self._kept, thin)
 
     def expect(self, iterations: int, activity: str) -> None:
         self.bar.set_description(activity, refresh=False)
         self.bar.reset(iterations * len(self.points))
 
-    def _run(self, iterations: int, target_accept: float | None, depth: int) -> Output:
-        metric_file = self.stan.metric_file(self.inverse_metric)
-        lock = threading.Lock()
+    def _parameters(self, output: Output) -> Output:
+        return Output([], output.points(self.stan.program))
+
+    def _kept(self, output: Output) -> Output:
+        program = self.stan.program
+        if not isinstance(program, Hierarchical):
+            return output
+        kept = [k for k, column in enumerate(output.columns) if column.partition(".")[0] not in program.dropped]
+        values = output.values[:, kept].astype(np.float32 if program.single_precision else float, order="C")
+        return Output([output.columns[k] for k in kept], values)
+
+    def _run(
+        self, iterations: int, target_accept: float | None, depth: int, keep: Callable[[Output], Output], thin: int
+    ) -> Output:
+        """Advance every chain, and return what `keep` makes of every `thin`-th draw."""
+        program, block = self.stan.program, n_dense(self.stan.program)
+        inverse_metric, basis, based = self.inverse_metric, np.eye(0), None
+        if block:
+            dense, diagonal = metric.unpack(inverse_metric, block)
+            inverse_metric, basis = np.append(np.ones(block), diagonal), np.linalg.cholesky(dense)
+            based = Stan(replace(program, data={**program.data, "basis": basis}))
+        longest = thin * -(-max(50, PIECE_NUMBERS // program.size) // thin)
+        ends, step_sizes = self.points.copy(), np.empty((len(self.points), iterations))
+        columns: list[str] = []
+        values, lock = np.empty(0), threading.Lock()
 
         def advance(steps: int) -> None:
             with lock:
                 self.bar.update(steps)
 
-        def chain(point: np.ndarray, seed: int) -> Output:
-            return self.stan.nuts(
-                point,
-                seed,
-                iterations=iterations,
-                metric=metric_file,
-                step_size=self.step_size,
-                depth=depth,
-                target_accept=target_accept,
-                advance=advance,
-            )
+        def chain(k: int, seed: int) -> None:
+            nonlocal columns, values
+            point, step_size = self.points[k].copy(), self.step_size
+            point[:block] = np.linalg.solve(basis, point[:block])
+            for done in range(0, iterations, longest):
+                length = min(longest, iterations - done)
+                output = stan.nuts(
+                    point,
+                    seed + done,
+                    iterations=length,
+                    metric=metric_file,
+                    step_size=step_size,
+                    depth=depth,
+                    target_accept=target_accept,
+                    advance=advance,
+                )
+                point = Output(output.columns, output.values[-1]).points(program)
+                step_sizes[k, done : done + length] = output["stepsize__"]
+                if target_accept is not None:
+                    step_size = _typical(output["stepsize__"])
+                if block:
+                    first = output.columns.index(f"{next(iter(program.parameters))}.1")
+                    output.values[:, first : first + block] @= basis.T
+                output = keep(Output(output.columns, _thinned(output, thin)))
+                with lock:
+                    if not values.size:
+                        shape = len(ends), iterations // thin, output.values.shape[1]
+                        columns, values = output.columns, np.empty(shape, output.values.dtype)
+                values[k, done // thin : (done + length) // thin] = output.values
+            ends[k] = np.append(basis @ point[:block], point[block:])
 
-        outputs = self.stan.each(chain, self.points, self.rng.integers(2**31, size=len(self.points)))
-        output = Output(outputs[0].columns, np.stack([each.values for each in outputs]))
-        self.points = output.points(self.stan.program)[:, -1]
+        with based or nullcontext(self.stan) as stan:
+            metric_file = stan.metric_file(inverse_metric)
+            stan.each(chain, range(len(ends)), self.rng.integers(2**31, size=len(ends)))
+        self.points = ends
         if target_accept is not None:
-            self.step_size = float(np.exp(np.log(output["stepsize__"][:, iterations // 2 :]).mean()))
-        return output
+            self.step_size = _typical(step_sizes)
+        return Output(columns, values)
+
+
+def _typical(step_sizes: np.ndarray) -> float:
+    """Where adaptation settled: the geometric mean over the second half."""
+    return float(np.exp(np.log(step_sizes[..., step_sizes.shape[-1] // 2 :]).mean()))
+
+
+def _thinned(output: Output, thin: int) -> np.ndarray:
+    """Every `thin`-th draw, marked divergent if any transition since the last one was."""
+    kept = output.values[thin - 1 :: thin]
+    divergent = output["divergent__"][: len(kept) * thin].reshape(-1, thin).any(axis=1)
+    kept[:, output.columns.index("divergent__")] = divergent
+    return kept
 
 
 def _stages(iterations: int) -> list[int]:

@@ -15,10 +15,30 @@ def power(matrix: np.ndarray, exponent: float, floor: float = 1e-12) -> np.ndarr
     return (vectors * np.maximum(np.abs(values), floor) ** exponent) @ vectors.T
 
 
-def from_curvature(stan: Stan, mode: np.ndarray) -> np.ndarray:
-    """The inverse of the Hessian, by differencing gradients."""
+def pack(dense: np.ndarray, diagonal: np.ndarray) -> np.ndarray:
+    """A metric that is dense in its first parameters and diagonal in the rest, as one vector."""
+    return np.append(dense, diagonal)
+
+
+def unpack(packed: np.ndarray, block: int) -> tuple[np.ndarray, np.ndarray]:
+    return packed[: block**2].reshape(block, block), packed[block**2 :]
+
+
+def updated(points: np.ndarray, gradients: np.ndarray, previous: np.ndarray, block: int) -> np.ndarray:
+    """`from_draws`, for a metric that is packed unless `block` is 0."""
+    if not block:
+        return from_draws(points, gradients, previous)
+    dense, diagonal = unpack(previous, block)
+    return pack(
+        from_draws(points[:, :block], gradients[:, :block], dense),
+        from_draws(points[:, block:], gradients[:, block:], diagonal),
+    )
+
+
+def from_curvature(stan: Stan, mode: np.ndarray, block: int | None = None) -> np.ndarray:
+    """The inverse of the Hessian in the first `block` parameters (default: all), by differencing gradients."""
     step = 1e-5
-    gradient = stan.log_density(np.vstack([mode, mode + step * np.eye(len(mode))]))[1]
+    gradient = stan.log_density(np.vstack([mode, mode + step * np.eye(block or len(mode), len(mode))]))[1][:, :block]
     return power(np.nan_to_num(gradient[0] - gradient[1:]) / step, -1, FLATTEST)
 
 

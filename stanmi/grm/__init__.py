@@ -1,0 +1,1 @@
+from stanmi.grm.model import GRM

@@ -1,0 +1,3 @@
+from stanmi.fit import Fit
+class GRMFit(Fit):
+    def findings(self): return []
