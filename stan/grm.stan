@@ -311,14 +311,14 @@ transformed parameters {
     // The responses.
     if (n_rows > 0) {
       vector[n_rows] trait = observed - residual;
-      vector[2 * n_items] on_trait = both_signs(direction);
-      vector[2 * n_items * n_cells] on_row = both_signs(to_vector(slope));
-      vector[2 * n_cuts * n_cells] cut = both_signs(to_vector(rep_matrix(-threshold, n_cells) - shift[cut_item]));
-      vector[n_gaps] width = gap / sqrt2();
-      vector[separate ? n_responses : 0] extra;
+      vector[n_responses] near = fma(
+          both_signs(direction)[response_item], trait[response_row],
+          both_signs(to_vector(-shift[cut_item] - rep_matrix(threshold, n_cells)))[response_cut]);
       if (separate) {
-        extra = both_signs(person_direction - direction)[response_item] .* person[response_row];
+        near = fma(both_signs(person_direction - direction)[response_item], person[response_row], near);
       }
+      vector[n_responses] on_row = both_signs(to_vector(slope))[response_slope];
+      vector[n_middle] far = (gap / sqrt2())[response_gap];
 
       vector[n_pairs] row_loading = (composite' * slope)[pair_cell]';
       vector[n_pairs] gain = row_loading .* precision;
@@ -330,19 +330,18 @@ transformed parameters {
       }
       if (n_nodes == 0) {
         vector[n_rows] alpha = stand_in ? person : fma(row_sd, raw_row, row_mean);
-        jacobian += sum_of_logs(doubled_probability(response_row, alpha, trait, on_row, response_slope, on_trait,
-                                                    response_item, cut, response_cut, width, response_gap, extra))
+        jacobian += sum_of_logs(doubled_probability(fma(on_row, alpha[response_row], near), far))
                     - n_responses * log2() + (stand_in ? 0 : std_normal_lpdf(alpha));
       } else {
         matrix[n_nodes, n_rows] joint;
         for (q in 1:n_nodes) {
           vector[n_rows] alpha = stand_in ? person : fma(row_sd, node[q], row_mean);
-          vector[n_responses] doubled = doubled_probability(response_row, alpha, trait, on_row, response_slope, on_trait,
-                                                            response_item, cut, response_cut, width, response_gap, extra);
+          // A node far out may have no probability at all, and must not spoil the gradient.
+          vector[n_responses] log_p
+              = log(fma(doubled_probability(fma(on_row, alpha[response_row], near), far), 0.5, 1e-300));
           joint[q] = stand_in ? zeros_row_vector(n_rows) : (log_node_weight[q] - log(2 * pi()) / 2) - square(alpha') / 2;
           for (n in 1:n_responses) {
-            // A node far out may have no probability at all, and must not spoil the gradient.
-            joint[q, response_row[n]] += log(fma(doubled[n], 0.5, 1e-300));
+            joint[q, response_row[n]] += log_p[n];
           }
         }
         for (o in 1:n_rows) {

@@ -1,34 +1,19 @@
 /**
  * Twice the probability of each response in a graded probit model.
  *
- * A response's distance to the threshold on one side of its category is
- *   slope * row_trait + loading * trait + cut,
- * with the traits of its row, and the rest looked up in tables from both_signs. The sign puts the tail
- * that the response is likely to be in where erfc keeps its precision.
- *
- * The first size(middle) responses are in middle categories, whose other threshold is gap[middle] further
- * on. `extra` is empty, or a further term for each response. A loop is faster here than vector operations,
- * which copy every operand.
+ * `near` is each response's distance, over sqrt(2), to the threshold on one side of its category, with
+ * the sign that puts the tail it is likely to be in where erfc keeps its precision. The first rows(gap)
+ * responses are in middle categories, whose other threshold is `gap` further on.
  */
-vector doubled_probability(array[] int row, vector row_trait, vector trait, vector slope, array[] int slope_at,
-                           vector loading, array[] int loading_at, vector cut, array[] int cut_at,
-                           vector gap, array[] int middle, vector extra) {
-  int n_middle = size(middle);
-  int has_extra = rows(extra) > 0;
-  vector[size(row)] p;
-  for (n in 1:size(row)) {
-    real near = fma(slope[slope_at[n]], row_trait[row[n]], fma(loading[loading_at[n]], trait[row[n]], cut[cut_at[n]]));
-    if (has_extra) {
-      near += extra[n];
-    }
-    p[n] = n > n_middle ? erfc(near) : erfc(near) - erfc(near + gap[middle[n]]);
-  }
+vector doubled_probability(vector near, vector gap) {
+  vector[rows(near)] p = erfc(near);
+  p[1:rows(gap)] = head(p, rows(gap)) - erfc(head(near, rows(gap)) + gap);
   return p;
 }
 
 /** A table over sqrt(2), followed by its negative, for looking up the terms of `near`. */
 vector both_signs(vector table) {
-  return append_row(table * sqrt(0.5), table * -sqrt(0.5));
+  return append_row(table / sqrt2(), table / -sqrt2());
 }
 
 /** sum(log(x)). This density is vectorised, and adds one node to the gradient's graph in all. */

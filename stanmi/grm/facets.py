@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import combinations
 from typing import Any
 
@@ -63,6 +64,10 @@ class Facet:
         return [":".join(map(text, level)) for level in self.levels.itertuples(index=False)]
 
     @property
+    def index(self) -> pd.Index:
+        return self.levels.set_index(list(self.term.columns)).index
+
+    @cached_property
     def first_rows(self) -> np.ndarray:
         return np.unique(self.codes, return_index=True)[1]
 
