@@ -80,7 +80,7 @@ data {
   vector<lower=0>[n_cuts] cut_share;                           // an item's location is this mean of its thresholds
   vector[n_items] guide_location;
   vector[n_items] guide_loading;
-  vector[n_items] composite;                                   // weights of the items in a row's trait
+  vector<lower=0>[n_items] item_weight;                        // an item's typical precision over a row's
   row_vector<lower=0>[2 + n_facets] location_noise;            // times `variance`: that of the scale's origin
 
   // Guide to item effects: see standardised_effects. Levels with like amounts of data form a bucket.
@@ -99,6 +99,10 @@ data {
   array[n_pairs] int<lower=1, upper=n_patterns> pair_pattern;
   array[n_pairs] int<lower=1, upper=n_cells> pair_cell;
   array[n_rows] int<lower=1, upper=n_pairs> row_pair;
+  int<lower=0> n_pair_entries;                                 // pairs by items, if there are slope effects
+  array[n_pair_entries] int<lower=1> pair_slope;               // by cell and item
+  vector<lower=0>[n_pair_entries] pair_precision;
+  vector[n_pair_entries] pair_contrast;                        // precision times the item's residual
 
   // Guide to facets: a level's weighted mean residual, less `level_offset`, observes its effect with noise.
   array[n_facets, n_rows] int<lower=1, upper=n_rows> rows_by_level;
@@ -122,6 +126,10 @@ transformed data {
     n_correlations += correlated * n_effects[b] * n_effects[b];
   }
   vector[n_items] along_key = key / dot_self(key);
+  array[n_pairs + 1] int first_of_pair;
+  for (u in 0:n_pairs) {
+    first_of_pair[u + 1] = u * n_items + 1;
+  }
   vector[n_pairs] pair_size = zeros_vector(n_pairs);
   for (o in 1:n_rows) {
     pair_size[row_pair[o]] += 1;
@@ -272,13 +280,14 @@ transformed parameters {
     }
 
     // What each row's responses alone say of its trait, and how precisely.
+    row_vector[n_cells] cell_shift = (item_weight .* direction)' * shift;
     vector[n_pairs] precision;
     vector[n_rows] observed;
     if (n_rows > 0) {
       vector[n_patterns] total = site_precision * square(direction) + 0.02;
       vector[n_patterns] centre = (site_offset * direction + site_cut * (threshold .* direction[cut_item])) ./ total;
       precision = total[pair_pattern];
-      observed = (centre[pair_pattern] + (composite' * shift)[pair_cell]')[row_pair];
+      observed = (centre[pair_pattern] + cell_shift[pair_cell]')[row_pair];
     }
 
     // Facet effects.
@@ -320,11 +329,27 @@ transformed parameters {
       vector[n_responses] on_row = both_signs(to_vector(slope))[response_slope];
       vector[n_middle] far = (gap / sqrt2())[response_gap];
 
-      vector[n_pairs] row_loading = (composite' * slope)[pair_cell]';
-      vector[n_pairs] gain = row_loading .* precision;
-      vector[n_pairs] row_variance = inv(fma(gain, row_loading, 1));
+      // The row trait reaches the items through `slope`. Where that departs from `direction`, a row also
+      // shows it in how the items differ.
+      vector[n_pairs] gain = unit * precision;
+      vector[n_pairs] row_variance;
+      vector[n_pairs] contrast;
+      if (n_slope_facets > 0) {
+        vector[n_items * n_cells] flat = to_vector(slope);
+        row_vector[n_cells] from_cell = item_weight' * (slope .* (shift - direction * cell_shift));
+        gain = csr_matrix_times_vector(n_pairs, n_items * n_cells, pair_precision, pair_slope, first_of_pair,
+                                       to_vector(diag_pre_multiply(direction, slope)));
+        row_variance = inv(1 + csr_matrix_times_vector(n_pairs, n_items * n_cells, pair_precision, pair_slope,
+                                                       first_of_pair, square(flat)));
+        contrast = row_variance .* fma(from_cell[pair_cell]', precision,
+                                       csr_matrix_times_vector(n_pairs, n_items * n_cells, pair_contrast, pair_slope,
+                                                               first_of_pair, flat));
+      } else {
+        row_variance = inv(1 + unit * gain);
+        contrast = zeros_vector(n_pairs);
+      }
       vector[n_rows] row_sd = sqrt(row_variance)[row_pair];
-      vector[n_rows] row_mean = (gain .* row_variance)[row_pair] .* residual;
+      vector[n_rows] row_mean = fma((gain .* row_variance)[row_pair], residual, contrast[row_pair]);
       if (!stand_in) {
         jacobian += n_nodes == 0 ? dot_product(pair_size, log(row_variance)) / 2 : dot_product(weight, log(row_sd));
       }

@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from stanmi.diagnostics import Diagnostics, diagnose
-from stanmi.engine.chains import Chains, Settings, progress_bar
+from stanmi.engine.chains import Chains, Settings, progress_bar, thinned
 from stanmi.engine.metric import LARGEST_DENSE
 from stanmi.engine.stan import Output, Stan
 
@@ -86,7 +86,7 @@ def _draw(model: "Model[Any]", chains: Chains, draws: int | None) -> tuple[Outpu
         if draws is not None or diagnostics.mixed or length * thin >= MOST_DRAWS:
             return output, diagnostics
         if 1.5 * output.values.nbytes > MOST_BYTES:
-            output, length, thin = Output(output.columns, output.values[:, 1::2].copy()), length // 2, 2 * thin
+            output, length, thin = thinned(output, 2), length // 2, 2 * thin
         further = min(max(500, length // 2), -(-MOST_DRAWS // thin) - length)
         output = _extended(output, chains.draw(further, "Sampling on to converge", thin))
 

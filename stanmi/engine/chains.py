@@ -111,7 +111,9 @@ class Chains:
             gradients.append(self.stan.log_density(points[-1])[1])
             if stage % 2:
                 del points[0], gradients[0]
-            self.inverse_metric = metric.updated(np.vstack(points), np.vstack(gradients), self.inverse_metric, block)
+            self.inverse_metric = metric.updated(
+                np.vstack(points), np.vstack(gradients), self.inverse_metric, block
+            )
         self._run(last, target_accept, DEPTH, self._parameters, last)
 
     def draw(self, draws: int, activity: str = "Sampling", thin: int = 1) -> Output:
@@ -134,12 +136,19 @@ class Chains:
         program = self.stan.program
         if not isinstance(program, Hierarchical):
             return output
-        kept = [k for k, column in enumerate(output.columns) if column.partition(".")[0] not in program.dropped]
+        kept = [
+            k for k, column in enumerate(output.columns) if column.partition(".")[0] not in program.dropped
+        ]
         values = output.values[:, kept].astype(np.float32 if program.single_precision else float, order="C")
         return Output([output.columns[k] for k in kept], values)
 
     def _run(
-        self, iterations: int, target_accept: float | None, depth: int, keep: Callable[[Output], Output], thin: int
+        self,
+        iterations: int,
+        target_accept: float | None,
+        depth: int,
+        keep: Callable[[Output], Output],
+        thin: int,
     ) -> Output:
         """Advance every chain, and return what `keep` makes of every `thin`-th draw."""
         program, block = self.stan.program, n_dense(self.stan.program)
@@ -180,7 +189,7 @@ class Chains:
                 if block:
                     first = output.columns.index(f"{next(iter(program.parameters))}.1")
                     output.values[:, first : first + block] @= basis.T
-                output = keep(Output(output.columns, _thinned(output, thin)))
+                output = keep(thinned(output, thin))
                 with lock:
                     if not values.size:
                         shape = len(ends), iterations // thin, output.values.shape[1]
@@ -202,12 +211,12 @@ def _typical(step_sizes: np.ndarray) -> float:
     return float(np.exp(np.log(step_sizes[..., step_sizes.shape[-1] // 2 :]).mean()))
 
 
-def _thinned(output: Output, thin: int) -> np.ndarray:
+def thinned(output: Output, thin: int) -> Output:
     """Every `thin`-th draw, marked divergent if any transition since the last one was."""
-    kept = output.values[thin - 1 :: thin]
-    divergent = output["divergent__"][: len(kept) * thin].reshape(-1, thin).any(axis=1)
-    kept[:, output.columns.index("divergent__")] = divergent
-    return kept
+    kept = np.ascontiguousarray(output.values[..., thin - 1 :: thin, :])
+    divergent = output["divergent__"][..., : kept.shape[-2] * thin].reshape(*kept.shape[:-1], thin)
+    kept[..., output.columns.index("divergent__")] = divergent.any(axis=-1)
+    return Output(output.columns, kept)
 
 
 def _stages(iterations: int) -> list[int]:

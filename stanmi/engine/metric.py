@@ -38,7 +38,9 @@ def updated(points: np.ndarray, gradients: np.ndarray, previous: np.ndarray, blo
 def from_curvature(stan: Stan, mode: np.ndarray, block: int | None = None) -> np.ndarray:
     """The inverse of the Hessian in the first `block` parameters (default: all), by differencing gradients."""
     step = 1e-5
-    gradient = stan.log_density(np.vstack([mode, mode + step * np.eye(block or len(mode), len(mode))]))[1][:, :block]
+    gradient = stan.log_density(np.vstack([mode, mode + step * np.eye(block or len(mode), len(mode))]))[1][
+        :, :block
+    ]
     return power(np.nan_to_num(gradient[0] - gradient[1:]) / step, -1, FLATTEST)
 
 

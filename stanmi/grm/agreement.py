@@ -28,11 +28,15 @@ class ScoreComparison(NamedTuple):
     changes: pd.DataFrame
 
     def __repr__(self) -> str:
-        tables = (table.to_string(float_format="{:.2f}".format) for table in (self.correlations, self.changes))
+        tables = (
+            table.to_string(float_format="{:.2f}".format) for table in (self.correlations, self.changes)
+        )
         return "Correlations:\n{}\nShare classified differently:\n{}".format(*tables)
 
 
-def compare_scores(fits: Mapping[str, "GRMFit"], facet: str | None = None, groups: int = 4) -> ScoreComparison:
+def compare_scores(
+    fits: Mapping[str, "GRMFit"], facet: str | None = None, groups: int = 4
+) -> ScoreComparison:
     """How far the choice of model changes people's scores, with raw averages alongside.
 
     Parameters
@@ -55,7 +59,9 @@ def compare_scores(fits: Mapping[str, "GRMFit"], facet: str | None = None, group
     """
     whole_number("groups", groups, 2)
     if not isinstance(fits, Mapping) or not fits or not all(hasattr(fit, "raters") for fit in fits.values()):
-        raise InputError("compare_scores takes fits from fit_grm by name, as in {'full': full, 'simple': simple}.")
+        raise InputError(
+            "compare_scores takes fits from fit_grm by name, as in {'full': full, 'simple': simple}."
+        )
     if AVERAGES in fits:
         raise InputError(f"{AVERAGES!r} names the raw averages. Call that fit something else.")
     if facet is None:
@@ -65,8 +71,12 @@ def compare_scores(fits: Mapping[str, "GRMFit"], facet: str | None = None, group
     first_name, first = next(iter(tables.items()))
     for name, table in tables.items():
         if len(apart := first.index.symmetric_difference(table.index)):
-            raise InputError(f"{quote(first_name)} and {quote(name)} scored different people: only one has {listing(apart)}.")
-    scores = pd.DataFrame({**{name: table["mean"] for name, table in tables.items()}, AVERAGES: first.observed_average})
+            raise InputError(
+                f"{quote(first_name)} and {quote(name)} scored different people: only one has {listing(apart)}."
+            )
+    scores = pd.DataFrame(
+        {**{name: table["mean"] for name, table in tables.items()}, AVERAGES: first.observed_average}
+    )
     # Someone with no scores at all has no raw average, and no rank under any model.
     rated = scores.dropna()
     ranked = ((rated.rank() - 0.5) * groups // len(rated)).to_numpy()
@@ -83,16 +93,25 @@ def read_criterion(fit: "GRMFit", criterion: Any, facet: Facet | None) -> np.nda
             return values
         by_level = pd.Series(values).groupby(facet.codes)
         if (varies := by_level.nunique().to_numpy() > 1).any():
-            raise InputError(f"The criterion {criterion!r} has several values for {facet.name} {listing(facet.index[varies])}.")
+            raise InputError(
+                f"The criterion {criterion!r} has several values for {facet.name} {listing(facet.index[varies])}."
+            )
         return by_level.mean().to_numpy()
     if facet is None:
         return numeric(aligned(criterion, model.frame.index, "`criterion`"))
     if not isinstance(criterion, Mapping | pd.Series):
-        raise InputError(f"`criterion` must be a column name, or a Series or mapping whose labels are each {facet.name}'s.")
+        raise InputError(
+            f"`criterion` must be a column name, or a Series or mapping whose labels are each {facet.name}'s."
+        )
     given = pd.Series(criterion, name="criterion")
-    labels, own = (pd.Index([":".join(map(key, label if isinstance(label, tuple) else [label])) for label in index]) for index in (given.index, facet.index))
+    labels, own = (
+        pd.Index([":".join(map(key, label if isinstance(label, tuple) else [label])) for label in index])
+        for index in (given.index, facet.index)
+    )
     if labels.has_duplicates:
-        raise InputError(f"`criterion` has several values for {listing(given.index[labels.duplicated()].unique())}.")
+        raise InputError(
+            f"`criterion` has several values for {listing(given.index[labels.duplicated()].unique())}."
+        )
     if (strange := ~labels.isin(own)).any():
         raise InputError(
             f"`criterion` has the labels {listing(given.index[strange])}, which are no {facet.name} in the fit. "
@@ -101,12 +120,16 @@ def read_criterion(fit: "GRMFit", criterion: Any, facet: Facet | None) -> np.nda
     return np.append(numeric(given), np.nan)[labels.get_indexer(own)]
 
 
-def criterion_correlation(fit: "GRMFit", criterion: Any, name: str | None, facet: Facet | None, prob: float) -> pd.DataFrame:
+def criterion_correlation(
+    fit: "GRMFit", criterion: Any, name: str | None, facet: Facet | None, prob: float
+) -> pd.DataFrame:
     reach = ndtri((1 + number_between("prob", prob)) / 2)
     values, scores = read_criterion(fit, criterion, facet), fit.scores(facet=name)
     usable = ~np.isnan(values) & (scores["count"] > 0).to_numpy()
     if (n := int(usable.sum())) < 4 or np.ptp(values[usable]) == 0:
-        raise InputError(f"A correlation needs a criterion that varies over at least 4 rated people; it has values for {n}.")
+        raise InputError(
+            f"A correlation needs a criterion that varies over at least 4 rated people; it has values for {n}."
+        )
     n_draws = fit.posterior.sizes["chain"] * fit.posterior.sizes["draw"]
     methods = {
         AVERAGES: scores[["observed_average"]],
@@ -119,5 +142,14 @@ def criterion_correlation(fit: "GRMFit", criterion: Any, name: str | None, facet
         fisher = np.arctanh(correlations.clip(-1 + 1e-12, 1 - 1e-12))
         error = np.sqrt(1 / (n - 3) + fisher.var() * (len(fisher) + 1) / max(1, len(fisher) - 1))
         mean, lower, upper = np.tanh(fisher.mean() + np.array([0, -reach, reach]) * error)
-        rows.append({"method": method, "mean": mean, "sd": error * (1 - mean**2), "lower": lower, "upper": upper, "n": n})
+        rows.append(
+            {
+                "method": method,
+                "mean": mean,
+                "sd": error * (1 - mean**2),
+                "lower": lower,
+                "upper": upper,
+                "n": n,
+            }
+        )
     return pd.DataFrame(rows)

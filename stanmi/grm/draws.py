@@ -34,7 +34,9 @@ class Ratings:
         return len(self.answers)
 
     def __getitem__(self, rows: Any) -> "Ratings":
-        return Ratings(self.answers[rows], {name: own[rows] for name, own in self.codes.items()}, self.x[rows])
+        return Ratings(
+            self.answers[rows], {name: own[rows] for name, own in self.codes.items()}, self.x[rows]
+        )
 
 
 def variable(facet: str, part: str) -> str:
@@ -70,14 +72,21 @@ def label(model: "GRM", output: Output) -> xr.Dataset:
     add("loading", view("loading"), **items)
     if model.separate_loadings:
         add("person_loading", view("person_loading"), **items)
-    names = [f"{item} {cut}" for item, cuts in zip(model.items, model.ordinal.thresholds, strict=True) for cut in cuts]
+    names = [
+        f"{item} {cut}"
+        for item, cuts in zip(model.items, model.ordinal.thresholds, strict=True)
+        for cut in cuts
+    ]
     threshold = view("threshold").astype(float)
     if known := model.covariates:
         coefficient = view("coefficient") / known.sd
         add("coefficient", coefficient, predictor=known.predictors.columns)
         add("threshold_at_means", threshold, item_threshold=names)
         loading = view("person_loading" if model.separate_loadings else "loading")
-        threshold = threshold + np.repeat(loading, model.ordinal.sizes - 1, axis=-1) * (coefficient @ known.mean)[..., None]
+        threshold = (
+            threshold
+            + np.repeat(loading, model.ordinal.sizes - 1, axis=-1) * (coefficient @ known.mean)[..., None]
+        )
     add("threshold", threshold, item_threshold=names)
 
     effects = _parts(view("facet_effect"), list(map(len, layout.facets)))
@@ -89,7 +98,9 @@ def label(model: "GRM", output: Output) -> xr.Dataset:
     blocks, shape, n_items = layout.blocks, output.values.shape[:2], len(model.items)
     sds = _parts(view("item_sd"), [block.size for block in blocks])
     effects = _parts(view("item_effect"), [block.size * len(block.facet) for block in blocks])
-    coefficients = _parts(view("item_coefficient"), [block.size * len(block.characteristics) for block in blocks])
+    coefficients = _parts(
+        view("item_coefficient"), [block.size * len(block.characteristics) for block in blocks]
+    )
     correlations = _parts(view("correlation"), [block.size**2 for block in blocks])
     for b, block in enumerate(blocks):
         facet, name, own = block.facet, block.facet.name, effect_names(model, block.facet)
@@ -103,7 +114,9 @@ def label(model: "GRM", output: Output) -> xr.Dataset:
             values = coefficients[b].reshape(*shape, -1, block.size) / known.sd[:, None]
             add(variable(name, "item_coefficient"), values, **axes)
         if model.correlated and block.size > 1:
-            values = correlations[b][..., np.ravel_multi_index(np.triu_indices(block.size, 1), (block.size,) * 2)]
+            values = correlations[b][
+                ..., np.ravel_multi_index(np.triu_indices(block.size, 1), (block.size,) * 2)
+            ]
             pairs = {variable(name, "pair"): [" ~~ ".join(pair) for pair in combinations(own, 2)]}
             add(variable(name, "correlation"), values, **pairs)
     return xr.Dataset(variables, coords)
@@ -188,7 +201,9 @@ class Draws:
         slope = self.item_effects("slope", ratings)
         if model.row_trait or model.person is None:
             return mean, slope + self.loading.T[..., None]
-        return mean + slope * self.part(model.person, "effect")[:, ratings.codes[model.person.name]], 0 * slope
+        return mean + slope * self.part(model.person, "effect")[
+            :, ratings.codes[model.person.name]
+        ], 0 * slope
 
     def limits(self, answers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The thresholds below and above each answer: (items, draws, rows)."""
@@ -208,10 +223,14 @@ class Draws:
 
     def log_likelihood(self, ratings: Ratings) -> np.ndarray:
         n_nodes = nodes_for(np.abs(self.loading).mean(axis=0)) if self.model.row_trait else 1
-        return np.hstack([self.rows(ratings[rows]).log_likelihood(n_nodes) for rows in self.chunks(len(ratings))])
+        return np.hstack(
+            [self.rows(ratings[rows]).log_likelihood(n_nodes) for rows in self.chunks(len(ratings))]
+        )
 
     def replicate(self, ratings: Ratings, row_trait: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """New answers to every item, as (items, draws, rows)."""
         mean, slope = self.predictor(ratings)
         latent = mean + slope * row_trait + rng.standard_normal(mean.shape)
-        return np.array([(own > cuts.T[..., None]).sum(axis=0) for own, cuts in zip(latent, self.thresholds, strict=True)])
+        return np.array(
+            [(own > cuts.T[..., None]).sum(axis=0) for own, cuts in zip(latent, self.thresholds, strict=True)]
+        )

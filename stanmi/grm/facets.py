@@ -82,7 +82,9 @@ class Facet:
     def positions_in(self, fitted: "Facet") -> np.ndarray:
         """Each level's position among another reading of the same facet, or -1."""
         known = {tuple(map(key, level)): k for k, level in enumerate(fitted.levels.itertuples(index=False))}
-        return np.array([known.get(tuple(map(key, level)), -1) for level in self.levels.itertuples(index=False)])
+        return np.array(
+            [known.get(tuple(map(key, level)), -1) for level in self.levels.itertuples(index=False)]
+        )
 
 
 def combine(codes: list[np.ndarray], n_rows: int) -> np.ndarray:
@@ -108,14 +110,18 @@ def read_facet(term: Term, scope: Scope, frame: pd.DataFrame) -> Facet:
         columns[name] = codes, pd.Index(labels)
     codes = combine([own for own, _ in columns.values()], len(frame))
     first = np.unique(codes, return_index=True)[1]
-    return Facet(term, pd.DataFrame({name: labels[own[first]] for name, (own, labels) in columns.items()}), codes)
+    return Facet(
+        term, pd.DataFrame({name: labels[own[first]] for name, (own, labels) in columns.items()}), codes
+    )
 
 
 def read_facets(terms: list[Term], scope: Scope, frame: pd.DataFrame, item_predictors: Any) -> list[Facet]:
     facets = [read_facet(term, scope, frame) for term in terms]
     for facet in facets:
         if facet.name == ROW:
-            raise InputError(f"A facet cannot be called {ROW!r}, which names each row's own trait. Rename it.")
+            raise InputError(
+                f"A facet cannot be called {ROW!r}, which names each row's own trait. Rename it."
+            )
         if len(facet) < 2:
             raise InputError(
                 f"The facet {facet.name!r} has only one level, {quote(facet.labels[0])}, so it has no "
@@ -167,7 +173,9 @@ def guess_rater(facets: list[Facet]) -> Facet | None:
 def guess_person(facets: list[Facet], rater: Facet | None) -> Facet | None:
     others = [facet for facet in facets if facet.term.intercept and not facet.contains(rater)]
     return min(
-        others, key=lambda facet: (len(facet.term.columns), not PERSON_WORDS.search(key(facet.name))), default=None
+        others,
+        key=lambda facet: (len(facet.term.columns), not PERSON_WORDS.search(key(facet.name))),
+        default=None,
     )
 
 

@@ -101,10 +101,18 @@ class GRMFit(Fit):
         return tables.category_check(draws, facet, flag("cumulative", cumulative), prob, self._rng())
 
     def _score(self, facet: str | None, predictors: bool) -> Score:
-        chosen = self.model.person if facet is None else None if isinstance(facet, str) and facet == ROW else self.model.facet(facet)
+        chosen = (
+            self.model.person
+            if facet is None
+            else None
+            if isinstance(facet, str) and facet == ROW
+            else self.model.facet(facet)
+        )
         return Score.of(self._draws, chosen, flag("predictors", predictors))
 
-    def scores(self, data: Any = None, *, facet: str | None = None, predictors: bool = True, prob: float = 0.95) -> pd.DataFrame:
+    def scores(
+        self, data: Any = None, *, facet: str | None = None, predictors: bool = True, prob: float = 0.95
+    ) -> pd.DataFrame:
         """Scores on the trait's scale, adjusted for who rated and for the model's other facets.
 
         Parameters
@@ -133,19 +141,25 @@ class GRMFit(Fit):
         model, score = self.model, self._score(facet, predictors)
         scored, answers, index = score.facet, model.ratings.answers, model.frame.index
         if data is None:
-            pieces: Iterable[np.ndarray] = score.pieces(self._draws.thinned(SCORING_DRAWS) if score.by_row else self._draws, self._rng())
+            pieces: Iterable[np.ndarray] = score.pieces(
+                self._draws.thinned(SCORING_DRAWS) if score.by_row else self._draws, self._rng()
+            )
         else:
             rows = NewRows.read(self._draws, data, score)
             scored, answers, index = rows.scored, rows.ratings.answers, rows.frame.index
             chains = int(np.clip(300_000 // answers.size, 100, SCORING_DRAWS))
             pieces = [rows.score_draws(self._draws.thinned(chains), score, self._rng())]
-        figures = [summarise_levels(pd.DataFrame(index=range(piece.shape[1])), piece, prob) for piece in pieces]
+        figures = [
+            summarise_levels(pd.DataFrame(index=range(piece.shape[1])), piece, prob) for piece in pieces
+        ]
         labels = pd.DataFrame({ROW: index.to_flat_index()}) if scored is None else scored.levels
         codes = np.arange(len(answers)) if scored is None else scored.codes
         counts = pd.DataFrame(tally(model.ordinal, answers, codes))
         return pd.concat([labels, pd.concat(figures, ignore_index=True), counts], axis=1)
 
-    def plausible_values(self, n: int = 20, *, facet: str | None = None, predictors: bool = True) -> pd.DataFrame:
+    def plausible_values(
+        self, n: int = 20, *, facet: str | None = None, predictors: bool = True
+    ) -> pd.DataFrame:
         """Joint posterior draws of `scores`, in columns ``pv1`` to ``pv<n>`` under the facet's labels.
 
         Run an analysis once on each column, and pool the results by Rubin's rules.
@@ -215,7 +229,9 @@ class GRMFit(Fit):
         """
         chosen = self._rater(facet)
         if not chosen.term.item_effects:
-            raise InputError(f"{chosen.term} has no item effects. Fit (1 + slope + threshold | {chosen.name}).")
+            raise InputError(
+                f"{chosen.term} has no item effects. Fit (1 + slope + threshold | {chosen.name})."
+            )
         parts = [
             summarise_levels(
                 crossed(rater=chosen.labels, item=self.model.items, parameter=[kind]),
@@ -228,7 +244,9 @@ class GRMFit(Fit):
         return table.assign(flagged=flagged(table))
 
     def _separation(self, facet: Facet) -> float:
-        return rater_statistics.separation_reliability(self._draws.thinned(SCORING_DRAWS).part(facet, "effect"))
+        return rater_statistics.separation_reliability(
+            self._draws.thinned(SCORING_DRAWS).part(facet, "effect")
+        )
 
     def separation(self) -> pd.DataFrame:
         """How well this study tells each `facet`'s levels apart: `reliability`, `separation` and `strata`.
@@ -238,9 +256,13 @@ class GRMFit(Fit):
         facets = [facet for facet in self.model.facets if facet.term.intercept]
         reliability = np.array([self._separation(facet) for facet in facets])
         ratio = np.sqrt(reliability / (1 - reliability))
-        return crossed(facet=[facet.name for facet in facets]).assign(reliability=reliability, separation=ratio, strata=(4 * ratio + 1) / 3)
+        return crossed(facet=[facet.name for facet in facets]).assign(
+            reliability=reliability, separation=ratio, strata=(4 * ratio + 1) / 3
+        )
 
-    def reliability(self, raters: Any = (1, 2, 3, 4), occasions: Any = (1, 2, 3, 4), prob: float = 0.95) -> pd.DataFrame:
+    def reliability(
+        self, raters: Any = (1, 2, 3, 4), occasions: Any = (1, 2, 3, 4), prob: float = 0.95
+    ) -> pd.DataFrame:
         """The reliability of persons' scores if each of some new `raters` scored each of some `occasions`.
 
         It is on the trait's scale, and counts rater severity and task difficulty as error, as for people
@@ -252,13 +274,17 @@ class GRMFit(Fit):
         """
         person = self.model.person
         if person is None or not person.term.intercept:
-            raise InputError("Reliability is that of persons' scores, so it needs a term such as (1 | person).")
+            raise InputError(
+                "Reliability is that of persons' scores, so it needs a term such as (1 | person)."
+            )
         numbers = {}
         for name, given in [("raters", raters), ("occasions", occasions)]:
             listed = list(given) if pd.api.types.is_list_like(given) else [given]
             numbers[name] = [whole_number(name, n, 1) for n in listed or [None]]
         plans = crossed(**numbers)
-        values = rater_statistics.projected_reliability(self._draws.thinned(SCORING_DRAWS), person, *plans.to_numpy().T)
+        values = rater_statistics.projected_reliability(
+            self._draws.thinned(SCORING_DRAWS), person, *plans.to_numpy().T
+        )
         return summarise(plans, values, prob)
 
     def findings(self) -> list[tuple[str, str]]:
@@ -266,18 +292,26 @@ class GRMFit(Fit):
         items = pd.DataFrame({"loading": self._draws.loading.mean(axis=0)}, model.items)
         items["thresholds"] = [
             " ".join(f"{value:5.2f}" for value in own)
-            for own in np.split(self._draws.values["threshold"].mean(axis=0), np.cumsum(model.ordinal.sizes - 1)[:-1])
+            for own in np.split(
+                self._draws.values["threshold"].mean(axis=0), np.cumsum(model.ordinal.sizes - 1)[:-1]
+            )
         ]
         sections = [("Items", inset(items)), ("Variances", inset(self.variance_components(), index=False))]
         if model.covariates:
             regression = self.parameters().query("parameter == 'coefficient'")
-            sections.append(("Regression", inset(regression[["term", "mean", "sd", "lower", "upper"]], index=False)))
+            sections.append(
+                ("Regression", inset(regression[["term", "mean", "sd", "lower", "upper"]], index=False))
+            )
         if len(separation := self.separation()):
             figures = ", ".join(f"{row.facet} {row.reliability:.2f}" for row in separation.itertuples())
             sections.append(("Separation", f"Reliability: {figures}."))
         if any(facet.term.item_effects for facet in model.facets):
             tests = self.invariance()
-            found = [f"{row.item} {row.parameter} by {row.facet}" for row in tests[tests.flagged].itertuples()]
-            summary = f"{len(found)} of {count(len(tests), 'item variance')} show evidence of being above 0.01"
+            found = [
+                f"{row.item} {row.parameter} by {row.facet}" for row in tests[tests.flagged].itertuples()
+            ]
+            summary = (
+                f"{len(found)} of {count(len(tests), 'item variance')} show evidence of being above 0.01"
+            )
             sections.append(("Invariance", f"{summary}{': ' + listing(found) if found else ''}."))
         return sections

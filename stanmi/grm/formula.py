@@ -80,7 +80,9 @@ def _read_terms(written: str, formula: str) -> list[Term]:
         )
     item_effects = tuple(effect for effect in ITEM_EFFECTS if effect in effects)
     if "0" in effects and ("1" in effects or not item_effects):
-        raise InputError(f"In {written!r}, 0 removes the overall effect: use it with 'slope' or 'threshold', not 1.")
+        raise InputError(
+            f"In {written!r}, 0 removes the overall effect: use it with 'slope' or 'threshold', not 1."
+        )
     terms, columns = [], []
     for nested in split(parts[1], "/"):
         columns += [name(column, formula) for column in split(nested, ":")]

@@ -129,9 +129,11 @@ class Guide:
         self.direction = loading / (key @ loading)
         self.sites = sites = Sites.of(answers, loading, self.cuts)
         self.precision = (sites.precision @ self.direction**2 + LEAST_PRECISION)[sites.pattern]
-        observed = ((sites.precision * sites.target) @ self.direction)[sites.pattern] / self.precision
+        self.observed = observed = ((sites.precision * sites.target) @ self.direction)[
+            sites.pattern
+        ] / self.precision
         typical = sites.precision[sites.pattern].sum(axis=0) + 1e-3
-        self.composite = typical * self.direction / (typical @ self.direction**2)
+        self.item_weight = typical / (typical @ self.direction**2)
 
         total = float(key @ loading) ** 2
         weight = 1 / (1 / self.precision + total)

@@ -28,7 +28,9 @@ class Block:
     Stan holds level `order[k]` in place k, and level j in `place[j]`.
     """
 
-    def __init__(self, facet: Facet, rows: np.ndarray, guide: Guide, scores: np.ndarray, variance: float) -> None:
+    def __init__(
+        self, facet: Facet, rows: np.ndarray, guide: Guide, scores: np.ndarray, variance: float
+    ) -> None:
         self.facet, self.codes, n_items = facet, facet.codes[rows], len(guide.direction)
         self.first = 0 if "slope" in facet.term.item_effects else n_items
         self.size = n_items * len(facet.term.item_effects)
@@ -76,7 +78,9 @@ class Layout:
         self.stand_in = None if model.row_trait else person
         self.separate = person if model.separate_loadings else None
         levels, n_levels = [facet.codes[rows] for facet in self.facets], list(map(len, self.facets))
-        self.guide = guide = Guide(self.answers, self.sizes, model.key, self.x, levels, n_levels, self.stand_in)
+        self.guide = guide = Guide(
+            self.answers, self.sizes, model.key, self.x, levels, n_levels, self.stand_in
+        )
         self.noise = [guide.level_noise(f) for f in range(len(names))]
 
         scores, n_items = guide.item_scores(), len(self.sizes)
@@ -115,7 +119,9 @@ class Layout:
             if f != self.stand_in:
                 limit = self.model.priors["loading"]["sd"] if f == self.separate else scale * guide.unit
                 add_sd(np.sqrt(guide.variance[2 + f]), visible, shape, limit)
-        guesses = [pair for block in self.blocks for pair in zip(block.sd, block.least_visible_sd, strict=True)]
+        guesses = [
+            pair for block in self.blocks for pair in zip(block.sd, block.least_visible_sd, strict=True)
+        ]
         for (guess, visible), shape, scale in zip(guesses, *self.item_priors, strict=True):
             add_sd(min(guess, 1), visible, shape, scale)
         gaps = np.concatenate([np.diff(cut) for cut in guide.cuts])
@@ -140,11 +146,12 @@ class Layout:
         # A weight is a power of the row's whole likelihood, so it needs the row trait integrated out.
         return self.built(integrated=self.model.observations.weighted)
 
-    def built(self, integrated: bool) -> Hierarchical:
+    def built(self, integrated: bool, n_nodes: int | None = None) -> Hierarchical:
         model, guide, n_shared = self.model, self.guide, len(self.positive) + len(self.others)
         with_levels = n_shared + np.cumsum([0, *guide.n_levels])
         n_dense = with_levels[with_levels <= MOST_DENSE_WITH_LEVELS].max(initial=min(n_shared, MOST_DENSE))
-        n_nodes = nodes_for(guide.unit * guide.direction) + 6 if model.row_trait else 1
+        # These nodes are placed by the guide rather than at each row's mode, so it takes a few more.
+        n_nodes = n_nodes or (nodes_for(guide.unit * guide.direction) + 4 if model.row_trait else 1)
         node, log_weight = quadrature(n_nodes) if integrated else ([], [])
         sizes = {
             "raw_shared": n_shared,
@@ -179,7 +186,7 @@ class Layout:
             "n_dense": n_dense,
             "basis": np.eye(n_dense),
             "guide_loading": guide.unit * guide.direction,
-            "composite": guide.composite,
+            "item_weight": guide.item_weight,
             **self._facets(),
             **self._blocks(cell),
             **self._responses(cell),
@@ -193,7 +200,9 @@ class Layout:
         for own, n, (_, _, noise) in zip(guide.levels, guide.n_levels, self.noise, strict=True):
             kind = np.unique(np.round(10 * np.log(noise @ guide.variance)), return_inverse=True)[1]
             kinds.append(kind)
-            kind_noise += list(np.array([np.bincount(kind, part) for part in noise.T]).T / np.bincount(kind)[:, None])
+            kind_noise += list(
+                np.array([np.bincount(kind, part) for part in noise.T]).T / np.bincount(kind)[:, None]
+            )
             first_rows.append(starts(np.bincount(own, minlength=n)))
             orders.append(np.argsort(own, kind="stable"))
         # Without data the origin is as wide as the thresholds' prior, and the facets do not matter to it.
@@ -220,10 +229,14 @@ class Layout:
         blocks, n_items = self.blocks, len(self.sizes)
         first_rows = np.unique(cell, return_index=True)[1]
         lookups: dict[str, list[np.ndarray]] = {"slope": [], "threshold": []}
-        for block, first in zip(blocks, starts([each.size * len(each.facet) for each in blocks]), strict=False):
+        for block, first in zip(
+            blocks, starts([each.size * len(each.facet) for each in blocks]), strict=False
+        ):
             places = block.place[block.codes[first_rows]] if len(cell) else np.zeros(1, dtype=int)
             for k, kind in enumerate(block.facet.term.item_effects):
-                lookups[kind].append((first + block.size * places[:, None] + k * n_items + np.arange(n_items)).ravel())
+                lookups[kind].append(
+                    (first + block.size * places[:, None] + k * n_items + np.arange(n_items)).ravel()
+                )
         n_traits = [len(block.characteristics) for block in blocks]
 
         def side_by_side(parts: list[np.ndarray], height: int) -> np.ndarray:
@@ -282,13 +295,24 @@ class Layout:
         counts = np.bincount(sites.pattern, minlength=len(sites.answers))
         for i, cut in enumerate(self.guide.cuts):
             beside = np.eye(len(cut) + 1, len(cut)) + np.eye(len(cut) + 1, len(cut), -1)
-            on_cut = (beside / beside.sum(axis=1, keepdims=True))[sites.answers[:, i]] * sites.precision[:, [i]]
+            on_cut = (beside / beside.sum(axis=1, keepdims=True))[sites.answers[:, i]] * sites.precision[
+                :, [i]
+            ]
             offsets.append(sites.precision[:, i] * sites.target[:, i] - on_cut @ cut)
             on_cuts.append(on_cut)
             shares.append((counts @ on_cut + 1) / (counts @ on_cut + 1).sum())
         pair = combine([sites.pattern, cell], len(cell))
         first = np.unique(pair, return_index=True)[1]
+        sloped = first if any(block.first == 0 for block in self.blocks) else first[:0]
+        precision, n_items = sites.precision[sites.pattern[sloped]], len(self.sizes)
+        residual = sites.target[sites.pattern[sloped]] - np.outer(
+            self.guide.observed[sloped], self.guide.direction
+        )
         return {
+            "n_pair_entries": precision.size,
+            "pair_slope": (cell[sloped, None] * n_items + np.arange(n_items) + 1).ravel(),
+            "pair_precision": precision.ravel(),
+            "pair_contrast": (precision * residual).ravel(),
             "cut_share": joined(shares),
             "guide_location": [share @ cut for share, cut in zip(shares, self.guide.cuts, strict=True)],
             "n_patterns": len(sites.answers),

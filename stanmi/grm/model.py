@@ -61,7 +61,7 @@ class GRM(Model[GRMFit]):
 
     title = "Graded response model for ratings (probit)"
     fit_class = GRMFit
-    tuning = Tuning(warmup=200, target_accept=0.8, from_mode=False, dense=False)
+    tuning = Tuning(warmup=150, target_accept=0.9, from_mode=False, dense=False)
 
     def __init__(
         self,
@@ -152,7 +152,9 @@ class GRM(Model[GRMFit]):
     def facet(self, name: Any) -> Facet:
         """A facet of the model, or else any column read as one that has no effects."""
         if not isinstance(name, str):
-            raise InputError(f"A facet is named by its column, such as 'teacher', not by {type(name).__name__}.")
+            raise InputError(
+                f"A facet is named by its column, such as 'teacher', not by {type(name).__name__}."
+            )
         whole = name in Names(self.frame.columns, "column")
         columns = (name,) if whole else tuple(part.strip() for part in name.split(":"))
         for facet in [*self.facets, getattr(self, "person", None), getattr(self, "rater", None)]:
@@ -168,21 +170,31 @@ class GRM(Model[GRMFit]):
                     "With one item a row's own trait cannot be told from chance. Add items, or add a term such "
                     "as (1 | person) for people who were rated more than once and leave `row_trait` unset."
                 )
-            if both := [f.name for f in self.facets if f.term.intercept and "threshold" in f.term.item_effects]:
-                raise InputError(f"With one item, 'threshold' repeats the overall effect of {listing(both)}. Remove it.")
+            if both := [
+                f.name for f in self.facets if f.term.intercept and "threshold" in f.term.item_effects
+            ]:
+                raise InputError(
+                    f"With one item, 'threshold' repeats the overall effect of {listing(both)}. Remove it."
+                )
         if not has_person and (self.separate_loadings or not self.row_trait):
             option = "separate_loadings=True" if self.separate_loadings else "row_trait=False"
             raise InputError(f"{option} needs a term for the people who were rated, such as (1 | person).")
         if self.separate_loadings and not self.row_trait:
-            raise InputError("separate_loadings=True separates persons' loadings from rows', so it needs the row trait.")
+            raise InputError(
+                "separate_loadings=True separates persons' loadings from rows', so it needs the row trait."
+            )
         if not self.row_trait and self.person is not None and "slope" in self.person.term.item_effects:
-            raise InputError(f"Without a row trait, slopes multiply the effect of {self.person.name!r}, so it cannot have its own.")
+            raise InputError(
+                f"Without a row trait, slopes multiply the effect of {self.person.name!r}, so it cannot have its own."
+            )
         widths = [len(self.items) * len(facet.term.item_effects) for facet in self.facets]
         if self.correlated:
             if max(widths, default=0) < 2:
                 raise InputError("correlated=True needs item effects, as in (1 + slope + threshold | rater).")
             _require_within("correlated item effects for one facet", max(widths), MOST_CORRELATED)
-        effects = sum(len(f) * (f.term.intercept + width) for f, width in zip(self.facets, widths, strict=True))
+        effects = sum(
+            len(f) * (f.term.intercept + width) for f, width in zip(self.facets, widths, strict=True)
+        )
         _require_within("effects", effects, MOST_EFFECTS)
 
     def _set_observations(self, weights: Any) -> None:
@@ -272,8 +284,12 @@ class GRM(Model[GRMFit]):
             return changes
         kept = [term.name for term in terms if term.intercept]
         gone = {f"{facet.name}_sd" for facet in self.facets if facet.name not in kept}
-        changes["priors"] = {name: prior for name, prior in (self.options["priors"] or {}).items() if name not in gone}
-        changes |= {role: facet.name for role, facet in [("person", self.person), ("rater", self.rater)] if facet}
+        changes["priors"] = {
+            name: prior for name, prior in (self.options["priors"] or {}).items() if name not in gone
+        }
+        changes |= {
+            role: facet.name for role, facet in [("person", self.person), ("rater", self.rater)] if facet
+        }
         if not any(term.item_effects for term in terms):
             changes |= {"correlated": False, "item_predictors": None}
         if self.person is None or self.person.name not in kept:
@@ -288,25 +304,34 @@ class GRM(Model[GRMFit]):
                 "The ladder adds persons, raters and then raters' item effects, so it needs both facets. "
                 "Put them in the formula, or name their columns with `person=` and `rater=`."
             )
-        facets = [*self.facets, *(facet for facet in (person, rater) if not any(facet is f for f in self.facets))]
+        facets = [
+            *self.facets,
+            *(facet for facet in (person, rater) if not any(facet is f for f in self.facets)),
+        ]
         crossed = [facet for facet in facets if facet.term.intercept or facet is person or facet is rater]
         plain = [Term(facet.term.columns, True, ()) for facet in crossed]
         effects = ("slope", "threshold") if len(self.items) > 1 else ("slope",)
         full = [replace(term, item_effects=effects) if term.name == rater.name else term for term in plain]
         steps = {
             "single-level": [],
-            "multilevel": [term for term, facet in zip(plain, crossed, strict=True) if not facet.contains(rater)],
+            "multilevel": [
+                term for term, facet in zip(plain, crossed, strict=True) if not facet.contains(rater)
+            ],
             "cross-classified": plain,
             "random item effects": self.parsed.terms if rater.term.item_effects else full,
         }
-        return {step: self._with_terms(terms) for step, terms in steps.items() if terms or len(self.items) > 1}
+        return {
+            step: self._with_terms(terms) for step, terms in steps.items() if terms or len(self.items) > 1
+        }
 
     def sensitivity(self) -> Sensitivity:
         kinds = {kind for facet in self.facets for kind in facet.term.item_effects}
         if not kinds:
             raise InputError("This model has no item effects, so it has no prior on them.")
         if own := [f"{kind}_sd" for kind in kinds if f"{kind}_sd" in (self.options["priors"] or {})]:
-            raise InputError(f"The scale that varies is that of 'item_sd', which {listing(own)} overrides. Set 'item_sd' instead.")
+            raise InputError(
+                f"The scale that varies is that of 'item_sd', which {listing(own)} overrides. Set 'item_sd' instead."
+            )
         terms = [replace(term, item_effects=()) for term in self.parsed.terms if term.intercept]
         return Sensitivity("item_sd", self._with_terms(terms))
 
@@ -325,7 +350,11 @@ class GRM(Model[GRMFit]):
         data = f"{count(len(answers), 'row')}, {count(len(self.items), 'item')}, {count(int((answers < 0).sum()), 'missing score')}"
         if blank := int((~self.observations.answered).sum()):
             data += f" ({count(blank, 'row')} with no score)"
-        roles = {facet.name: f" (the {role}s)" for role, facet in [("person", self.person), ("rater", self.rater)] if facet}
+        roles = {
+            facet.name: f" (the {role}s)"
+            for role, facet in [("person", self.person), ("rater", self.rater)]
+            if facet
+        }
         facets = [f"{f.name}{roles.get(f.name, '')}: {count(len(f), 'level')}" for f in self.facets]
         scale = "the row trait" if self.row_trait or self.person is None else quote(self.person.name)
         notes = [f"The scale is set by {scale}, which has variance 1"]

@@ -39,10 +39,14 @@ class NewRows:
     @classmethod
     def read(cls, draws: Draws, data: Any, score: Score) -> "NewRows":
         model, frame = draws.model, as_frame(data, "The new rows")
-        answers = model.ordinal.of_new_rows(select(frame, model.items, "The new table"), model.options["missing"])
+        answers = model.ordinal.of_new_rows(
+            select(frame, model.items, "The new table"), model.options["missing"]
+        )
         wanted = [*model.facets, *filter(None, [score.facet])]
         needed = [column for facet in wanted for column in facet.term.columns]
-        for covariates in filter(None, [model.covariates, *(facet.characteristics for facet in model.facets)]):
+        for covariates in filter(
+            None, [model.covariates, *(facet.characteristics for facet in model.facets)]
+        ):
             needed += map(str, covariates.predictors.spec.required_variables)
         if absent := sorted({name for name in needed if name not in Names(frame.columns, "column")}):
             raise InputError(f"The new rows have no column for {listing(absent)}, which the model uses.")
@@ -58,7 +62,9 @@ class NewRows:
                 characteristics[facet.name] = values[facet.first_rows]
         x = model.covariates.centred(frame) if model.covariates else np.zeros((len(frame), 0))
         ratings = Ratings(answers, {name: facet.codes for name, facet in facets.items()}, x)
-        return cls(frame, ratings, facets[score.facet.name] if score.facet else None, facets, known, characteristics)
+        return cls(
+            frame, ratings, facets[score.facet.name] if score.facet else None, facets, known, characteristics
+        )
 
     def score_draws(self, draws: Draws, score: Score, rng: np.random.Generator) -> np.ndarray:
         """(draws x kept sweeps, levels)."""
@@ -123,10 +129,18 @@ class Gibbs:
         for facet in self.model.facets:
             name, kinds, known = facet.name, facet.term.item_effects, rows.known[facet.name]
             if facet.term.intercept:
-                draws.values[variable(name, "effect")] = np.where(known < 0, 0.0, fitted.part(facet, "effect")[:, known].astype(float))
-            self.predicted[name] = predicted_item_effects(draws, facet, len(known), rows.characteristics.get(name))
-            for kind, start in zip(kinds, np.split(self.predicted[name], len(kinds) or 1, axis=2), strict=False):
-                draws.values[variable(name, kind)] = np.where(known[:, None] < 0, start, fitted.part(facet, kind)[:, known])
+                draws.values[variable(name, "effect")] = np.where(
+                    known < 0, 0.0, fitted.part(facet, "effect")[:, known].astype(float)
+                )
+            self.predicted[name] = predicted_item_effects(
+                draws, facet, len(known), rows.characteristics.get(name)
+            )
+            for kind, start in zip(
+                kinds, np.split(self.predicted[name], len(kinds) or 1, axis=2), strict=False
+            ):
+                draws.values[variable(name, kind)] = np.where(
+                    known[:, None] < 0, start, fitted.part(facet, kind)[:, known]
+                )
         self.lower, self.upper = draws.limits(self.ratings.answers)
         self.given = (self.ratings.answers.T >= 0)[:, None]
         self.row_trait = np.zeros(self.lower.shape[1:])
@@ -137,7 +151,9 @@ class Gibbs:
         mean, slope = self.draws.predictor(self.ratings)
         slope *= self.given
         centre = mean + slope * self.row_trait
-        residual = (centre - mean + draw_within(self.lower - centre, self.upper - centre, self.rng)) * self.given
+        residual = (
+            centre - mean + draw_within(self.lower - centre, self.upper - centre, self.rng)
+        ) * self.given
         shrink = 1 / (1 + (slope**2).sum(axis=0))
 
         # The row trait is integrated out of this step, or it would pin the facets' effects in place.
@@ -148,7 +164,9 @@ class Gibbs:
         unknowns += self._item_effects("threshold", -np.ones(1))
         noise = self.rng.standard_normal(mean.shape) + slope * self.rng.standard_normal(shrink.shape)
         residual -= self._redraw(unknowns, residual + noise, whiten)
-        self.row_trait = shrink * (slope * residual).sum(axis=0) + np.sqrt(shrink) * self.rng.standard_normal(shrink.shape)
+        self.row_trait = shrink * (slope * residual).sum(axis=0) + np.sqrt(shrink) * self.rng.standard_normal(
+            shrink.shape
+        )
 
         carrier = self.row_trait
         if not self.model.row_trait and (person := self.model.person) is not None:
@@ -168,7 +186,11 @@ class Gibbs:
         for facet in (facet for facet in self.changing if facet.term.intercept):
             effect, before = self.draws.part(facet, "effect"), log_likelihood()
             kept = effect.copy()
-            effect[:] = np.where(self.new[facet.name], self.draws.sd(facet)[:, None] * self.rng.standard_normal(kept.shape), kept)
+            effect[:] = np.where(
+                self.new[facet.name],
+                self.draws.sd(facet)[:, None] * self.rng.standard_normal(kept.shape),
+                kept,
+            )
             gain = (log_likelihood() - before) @ self.indicators[facet.name]
             effect[:] = np.where(gain > -self.rng.exponential(size=gain.shape), effect, kept)
 
@@ -180,7 +202,10 @@ class Gibbs:
         design = self.draws.loading_on(facet).T[..., None]
         if facet is self.model.person and not self.model.row_trait:
             design = design + self.draws.item_effects("slope", self.ratings)
-        values, precision = self.draws.part(facet, "effect")[None], self.draws.sd(facet)[:, None, None] ** -2.0
+        values, precision = (
+            self.draws.part(facet, "effect")[None],
+            self.draws.sd(facet)[:, None, None] ** -2.0,
+        )
         return self._unknown(facet, values, design, precision, -_times(precision, values))
 
     def _item_effects(self, kind: str, design: np.ndarray) -> list[Unknown]:
@@ -188,13 +213,17 @@ class Gibbs:
         for facet in (facet for facet in self.changing if kind in facet.term.item_effects):
             first = facet.term.item_effects.index(kind) * n_items
             own, precision = slice(first, first + n_items), np.linalg.inv(self.draws.item_covariance(facet))
-            effects = np.concatenate([self.draws.part(facet, each) for each in facet.term.item_effects], axis=2)
+            effects = np.concatenate(
+                [self.draws.part(facet, each) for each in facet.term.item_effects], axis=2
+            )
             pull = _times(precision[:, own], (self.predicted[facet.name] - effects).transpose(2, 0, 1))
             values = self.draws.part(facet, kind).transpose(2, 0, 1)
             unknowns.append(self._unknown(facet, values, design, precision[:, own, own], pull))
         return unknowns
 
-    def _redraw(self, unknowns: list[Unknown], perturbed: np.ndarray, whiten: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    def _redraw(
+        self, unknowns: list[Unknown], perturbed: np.ndarray, whiten: Callable[[np.ndarray], np.ndarray]
+    ) -> np.ndarray:
         """Draw normal unknowns jointly, as the mode given perturbed data and priors, by conjugate gradients.
 
         One at a time, a new rater and the new people they rated would hardly move. Returns the change in
@@ -217,9 +246,14 @@ class Gibbs:
         size = dot(gradients, directions)
         small = 1e-5 * size.mean()
         for _ in range(100):
-            moved = np.sum([each.to_responses(d) for each, d in zip(unknowns, directions, strict=True)], axis=0)
+            moved = np.sum(
+                [each.to_responses(d) for each, d in zip(unknowns, directions, strict=True)], axis=0
+            )
             evidence = whiten(moved)
-            bends = [each.to_levels(evidence) + _times(each.precision, d) for each, d in zip(unknowns, directions, strict=True)]
+            bends = [
+                each.to_levels(evidence) + _times(each.precision, d)
+                for each, d in zip(unknowns, directions, strict=True)
+            ]
             step = size / dot(directions, bends)
             change += step * moved
             for each, gradient, direction, bend in zip(unknowns, gradients, directions, bends, strict=True):

@@ -24,9 +24,15 @@ DEFAULT_PRIORS = {
 def read_priors(given: Any, facets: list[str]) -> dict[str, Prior]:
     """`facet_sd` is the default for each "<facet>_sd", and `item_sd` for `slope_sd` and `threshold_sd`."""
     if clash := set(facets) & {"facet", "item", *ITEM_EFFECTS}:
-        raise InputError(f"A facet cannot be called {clash.pop()!r}, which names a part of the model. Rename it.")
-    general = {f"{name}_sd": "facet_sd" for name in facets} | {f"{kind}_sd": "item_sd" for kind in ITEM_EFFECTS}
-    priors = resolve_priors(DEFAULT_PRIORS | {name: DEFAULT_PRIORS[source] for name, source in general.items()}, given)
+        raise InputError(
+            f"A facet cannot be called {clash.pop()!r}, which names a part of the model. Rename it."
+        )
+    general = {f"{name}_sd": "facet_sd" for name in facets} | {
+        f"{kind}_sd": "item_sd" for kind in ITEM_EFFECTS
+    }
+    priors = resolve_priors(
+        DEFAULT_PRIORS | {name: DEFAULT_PRIORS[source] for name, source in general.items()}, given
+    )
     return priors | {name: priors[source] for name, source in general.items() if name not in (given or {})}
 
 

@@ -57,8 +57,13 @@ def fair_averages(draws: Draws, facet: Facet) -> np.ndarray:
         if other.term.intercept and (model.row_trait or other is not model.person):
             others += (draws.loading_on(other) * draws.sd(other)[:, None]) ** 2
         others += sum(draws.part(other, f"{kind}_sd") ** 2 for kind in other.term.item_effects)
-    for i, (values, thresholds) in enumerate(zip(category_values(model.ordinal), draws.thresholds, strict=True)):
-        slope, shift = (draws.part(facet, kind)[..., i] if kind in facet.term.item_effects else 0 for kind in ("slope", "threshold"))
+    for i, (values, thresholds) in enumerate(
+        zip(category_values(model.ordinal), draws.thresholds, strict=True)
+    ):
+        slope, shift = (
+            draws.part(facet, kind)[..., i] if kind in facet.term.item_effects else 0
+            for kind in ("slope", "threshold")
+        )
         loading = draws.loading[:, [i]]
         spread = np.sqrt(1 + (loading + slope) ** 2 + others[:, [i]])
         above = [ndtr((loading * own - shift - cut[:, None]) / spread).mean(axis=0) for cut in thresholds.T]
@@ -85,7 +90,10 @@ def mean_squares(draws: Draws, facet: Facet, rng: np.random.Generator) -> dict[s
             squares[rows] += square.mean(axis=0)
             variances[rows] += given * variance.mean(axis=0)
             standardised[rows] += square.mean(axis=0) / variance.mean(axis=0)
-    totals = [np.bincount(facet.codes, each) for each in (squares, variances, standardised, (ratings.answers >= 0).sum(axis=1))]
+    totals = [
+        np.bincount(facet.codes, each)
+        for each in (squares, variances, standardised, (ratings.answers >= 0).sum(axis=1))
+    ]
     with np.errstate(invalid="ignore"):
         return {"infit": totals[0] / totals[1], "outfit": totals[2] / totals[3]}
 
@@ -99,9 +107,14 @@ def exact_agreement(draws: Draws, facet: Facet) -> np.ndarray:
     for own in answers.T if about else ():
         given = own >= 0
         rater = facet.codes[given]
-        for total, alike in [(pairs, [performance[given]]), (agreeing, [performance[given], own[given].astype(int)])]:
+        for total, alike in [
+            (pairs, [performance[given]]),
+            (agreeing, [performance[given], own[given].astype(int)]),
+        ]:
             anyone, same_rater = combine(alike, len(rater)), combine([*alike, rater], len(rater))
-            total += np.bincount(rater, np.bincount(anyone)[anyone] - np.bincount(same_rater)[same_rater], len(facet))
+            total += np.bincount(
+                rater, np.bincount(anyone)[anyone] - np.bincount(same_rater)[same_rater], len(facet)
+            )
     with np.errstate(invalid="ignore"):
         return agreeing / pairs
 
@@ -112,7 +125,9 @@ def separation_reliability(effects: np.ndarray) -> float:
     return float(effects.mean(axis=0, dtype=float).var() / effects.var(axis=1, dtype=float).mean())
 
 
-def projected_reliability(draws: Draws, person: Facet, raters: np.ndarray, occasions: np.ndarray) -> np.ndarray:
+def projected_reliability(
+    draws: Draws, person: Facet, raters: np.ndarray, occasions: np.ndarray
+) -> np.ndarray:
     """(draws, plans): the persons' share of the variance when each of some raters scores each of some occasions.
 
     The items' noise is the inverse of their mean Fisher information over the population of rows.
@@ -121,13 +136,17 @@ def projected_reliability(draws: Draws, person: Facet, raters: np.ndarray, occas
     additive = [facet for facet in model.facets if facet.term.intercept]
     true = draws.sd(person) ** 2 + _explained_variance(draws, person, model.ratings)
     parts = [draws.loading * draws.sd(facet)[:, None] for facet in additive if facet is not person]
-    spread = np.sqrt(loading**2 * true[:, None] + model.row_trait * draws.loading**2 + sum(part**2 for part in parts))
+    spread = np.sqrt(
+        loading**2 * true[:, None] + model.row_trait * draws.loading**2 + sum(part**2 for part in parts)
+    )
     node, log_weight = quadrature(31)
     information = np.empty(loading.shape)
     for i, thresholds in enumerate(draws.thresholds):
         ends = with_ends(thresholds)[..., None] - spread[:, i, None, None] * node
         log_p, score, _ = interval_derivatives(ends[:, :-1], ends[:, 1:])
-        information[:, i] = (np.exp(log_p) * score**2).sum(axis=1) @ np.exp(log_weight - node**2 / 2) / np.sqrt(2 * np.pi)
+        information[:, i] = (
+            (np.exp(log_p) * score**2).sum(axis=1) @ np.exp(log_weight - node**2 / 2) / np.sqrt(2 * np.pi)
+        )
     precision = (information * loading**2).sum(axis=1)
     weight = information * loading / precision[:, None]
     reach = (weight * draws.loading).sum(axis=1) ** 2
@@ -152,7 +171,9 @@ def _explained_variance(draws: Draws, person: Facet, ratings: Ratings) -> np.nda
     return draws.regression(ratings.x[person.first_rows] * columns).var(axis=1)
 
 
-def _repeats(draws: Draws, facet: Facet, person: Facet, raters: np.ndarray, occasions: np.ndarray) -> np.ndarray:
+def _repeats(
+    draws: Draws, facet: Facet, person: Facet, raters: np.ndarray, occasions: np.ndarray
+) -> np.ndarray:
     """Over how many levels of a facet one person's score is averaged."""
     rater = draws.model.rater
     if facet.contains(rater) and rater is not None:

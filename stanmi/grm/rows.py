@@ -39,7 +39,10 @@ class Rows:
     def normal_curve(self) -> tuple[np.ndarray, np.ndarray]:
         """The mode and SD of the trait's posterior, by Newton's method from the categories' middles."""
         open_below, open_above = self.lower < -FAR / 2, self.upper > FAR / 2
-        middle = (np.where(open_below, self.upper - 1, self.lower) + np.where(open_above, self.lower + 1, self.upper)) / 2
+        middle = (
+            np.where(open_below, self.upper - 1, self.lower)
+            + np.where(open_above, self.lower + 1, self.upper)
+        ) / 2
         # An outer category that most of the population would reach anyway says little.
         telling = np.where(open_below, self.upper < 0.5, True) & np.where(open_above, self.lower > -0.5, True)
         weighted = 0.75 * telling * self.slope
@@ -59,7 +62,10 @@ class Rows:
         if n_nodes == 1:
             return self.log_joint(np.zeros(()))
         mode, sd = self.normal_curve
-        terms = [weight + self.log_joint(mode + sd * node) for node, weight in zip(*quadrature(n_nodes), strict=True)]
+        terms = [
+            weight + self.log_joint(mode + sd * node)
+            for node, weight in zip(*quadrature(n_nodes), strict=True)
+        ]
         return logsumexp(terms, axis=0) + np.log(sd) - np.log(2 * np.pi) / 2
 
     def draw_trait(self, rng: np.random.Generator) -> np.ndarray:

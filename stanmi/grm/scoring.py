@@ -18,14 +18,21 @@ LEVELS_AT_ONCE = 500
 def category_values(items: OrdinalItems) -> list[np.ndarray]:
     """The scores themselves, or 0, 1, 2... for categories that are words."""
     return [
-        np.array(labels, dtype=float) if all(map(pd.api.types.is_number, labels)) else np.arange(float(len(labels)))
+        np.array(labels, dtype=float)
+        if all(map(pd.api.types.is_number, labels))
+        else np.arange(float(len(labels)))
         for labels in items.categories
     ]
 
 
 def raw_scores(items: OrdinalItems, answers: np.ndarray) -> np.ndarray:
     """(rows, items), with NaN for no answer."""
-    return np.column_stack([np.append(values, np.nan)[own] for values, own in zip(category_values(items), answers.T, strict=True)])
+    return np.column_stack(
+        [
+            np.append(values, np.nan)[own]
+            for values, own in zip(category_values(items), answers.T, strict=True)
+        ]
+    )
 
 
 def tally(items: OrdinalItems, answers: np.ndarray, codes: np.ndarray) -> dict[str, np.ndarray]:
@@ -39,7 +46,9 @@ def tally(items: OrdinalItems, answers: np.ndarray, codes: np.ndarray) -> dict[s
 def summarise_levels(labels: pd.DataFrame, values: np.ndarray, prob: float) -> pd.DataFrame:
     """`summarise`, without sorting a copy of every person's draws at once."""
     parts = [slice(start, start + LEVELS_AT_ONCE) for start in range(0, len(labels), LEVELS_AT_ONCE)]
-    return pd.concat([summarise(labels[part], values[:, part].astype(float), prob) for part in parts], ignore_index=True)
+    return pd.concat(
+        [summarise(labels[part], values[:, part].astype(float), prob) for part in parts], ignore_index=True
+    )
 
 
 @dataclass(frozen=True)
@@ -57,14 +66,20 @@ class Score:
     @classmethod
     def of(cls, draws: Draws, facet: Facet | None, predictors: bool) -> "Score":
         model, x = draws.model, draws.model.ratings.x
-        own = [each for each in model.facets if each.term.intercept and each.contains(model.person) and not each.contains(model.rater)]
+        own = [
+            each
+            for each in model.facets
+            if each.term.intercept and each.contains(model.person) and not each.contains(model.rater)
+        ]
         columns = np.full(x.shape[1], predictors)
         if model.rater is not None and facet is not model.rater:
             columns &= ~model.rater.is_constant(x)
         if facet is None or not any(facet is each for each in model.facets):
             return cls(facet, own, columns, by_row=True)
         if not facet.term.intercept:
-            raise InputError(f"{facet.term} gives {facet.name!r} no overall effect to score. See `rater_effects`.")
+            raise InputError(
+                f"{facet.term} gives {facet.name!r} no overall effect to score. See `rater_effects`."
+            )
         parts = [facet, *(each for each in own if each is not facet and facet.contains(each))]
         return cls(facet, parts, columns & facet.is_constant(x), by_row=False)
 

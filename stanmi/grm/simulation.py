@@ -31,7 +31,9 @@ def simulate(model: "GRM", values: Mapping[str, Any], seed: int | None) -> Simul
         for name, drawn in new_effects(draws, facet, len(facet), characteristics, rng).items():
             draws.values[name] = drawn
             index = pd.Index(facet.labels, name=facet.name)
-            effects[name] = pd.Series(drawn[0], index) if drawn.ndim == 2 else pd.DataFrame(drawn[0], index, model.items)
+            effects[name] = (
+                pd.Series(drawn[0], index) if drawn.ndim == 2 else pd.DataFrame(drawn[0], index, model.items)
+            )
     row_trait = rng.standard_normal(len(model.ratings))
     if model.row_trait:
         effects["row_effect"] = pd.Series(row_trait, model.frame.index)
@@ -39,11 +41,15 @@ def simulate(model: "GRM", values: Mapping[str, Any], seed: int | None) -> Simul
     answers = draws.replicate(model.ratings, row_trait, rng)[:, 0]
     for item, labels, own in zip(model.items, model.ordinal.categories, answers, strict=True):
         ordered = isinstance(ratings[item].dtype, pd.CategoricalDtype) and ratings[item].cat.ordered
-        ratings[item] = pd.Categorical.from_codes(own, labels, ordered=True) if ordered else np.array(labels)[own]
+        ratings[item] = (
+            pd.Categorical.from_codes(own, labels, ordered=True) if ordered else np.array(labels)[own]
+        )
     return Simulation(ratings, effects)
 
 
-def predicted_item_effects(draws: Draws, facet: Facet, n: int, characteristics: np.ndarray | None) -> np.ndarray:
+def predicted_item_effects(
+    draws: Draws, facet: Facet, n: int, characteristics: np.ndarray | None
+) -> np.ndarray:
     """(draws, levels, effects), from the levels' centred characteristics."""
     if characteristics is None:
         return np.zeros((len(draws), n, len(effect_names(draws.model, facet))))
@@ -56,20 +62,31 @@ def new_effects(
     """The effects of `n` levels from the facet's population, for each draw."""
     effects = {}
     if facet.term.intercept:
-        effects[variable(facet.name, "effect")] = draws.sd(facet)[:, None] * rng.standard_normal((len(draws), n))
+        effects[variable(facet.name, "effect")] = draws.sd(facet)[:, None] * rng.standard_normal(
+            (len(draws), n)
+        )
     if kinds := facet.term.item_effects:
         mean = predicted_item_effects(draws, facet, n, characteristics)
         values, vectors = np.linalg.eigh(draws.item_covariance(facet))
         if values.min() < -1e-9:
             raise InputError(f"The correlations of {facet.name!r} are not those of any correlation matrix.")
         drawn = mean + (rng.standard_normal(mean.shape) * np.sqrt(np.abs(values))[:, None]) @ vectors.mT
-        effects |= dict(zip((variable(facet.name, kind) for kind in kinds), np.split(drawn, len(kinds), axis=2), strict=True))
+        effects |= dict(
+            zip(
+                (variable(facet.name, kind) for kind in kinds),
+                np.split(drawn, len(kinds), axis=2),
+                strict=True,
+            )
+        )
     return effects
 
 
 def _read_values(model: "GRM", given: Mapping[str, Any]) -> Draws:
     items = model.items
-    axes: dict[str, list[Any]] = {"loading": [items], **({"person_loading": [items]} if model.separate_loadings else {})}
+    axes: dict[str, list[Any]] = {
+        "loading": [items],
+        **({"person_loading": [items]} if model.separate_loadings else {}),
+    }
     if model.covariates:
         axes["coefficient"] = [model.covariates.predictors.columns]
     for facet in model.facets:
@@ -94,12 +111,18 @@ def _read_values(model: "GRM", given: Mapping[str, Any]) -> Draws:
         if name.endswith("_correlation"):
             values[name] = value[np.triu_indices(len(value), 1)]
     thresholds = []
-    for item, cuts, own in zip(items, model.ordinal.thresholds, _in_order("threshold", given["threshold"], items), strict=True):
+    for item, cuts, own in zip(
+        items, model.ordinal.thresholds, _in_order("threshold", given["threshold"], items), strict=True
+    ):
         thresholds.append(_array(f"threshold of {item}", own, [cuts]))
         if (np.diff(thresholds[-1]) <= 0).any():
-            raise InputError(f"The {len(cuts)} thresholds of {item!r} must rise, but they are {thresholds[-1]}.")
+            raise InputError(
+                f"The {len(cuts)} thresholds of {item!r} must rise, but they are {thresholds[-1]}."
+            )
     if model.covariates:
-        moved = values.get("person_loading", values["loading"]) * (values["coefficient"] @ model.covariates.mean)
+        moved = values.get("person_loading", values["loading"]) * (
+            values["coefficient"] @ model.covariates.mean
+        )
         thresholds = [cuts - shift for cuts, shift in zip(thresholds, moved, strict=True)]
     values["threshold"] = np.concatenate(thresholds)
     return Draws(model, {name: value[None] for name, value in values.items()})

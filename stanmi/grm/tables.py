@@ -22,12 +22,18 @@ def parameters(draws: Draws, posterior: xr.Dataset, prob: float) -> pd.DataFrame
     model, tables = draws.model, []
 
     def add(parameter: str, labels: pd.DataFrame, values: np.ndarray, facet: Facet | None = None) -> None:
-        tables.append(summarise(labels.astype(object).assign(parameter=parameter, facet=facet and facet.name), values, prob))
+        tables.append(
+            summarise(
+                labels.astype(object).assign(parameter=parameter, facet=facet and facet.name), values, prob
+            )
+        )
 
     items = crossed(item=model.items)
     for name in ["loading", *["person_loading"] * model.separate_loadings]:
         add(name, items, draws.values[name])
-    cuts = [(item, cut) for item, own in zip(model.items, model.ordinal.thresholds, strict=True) for cut in own]
+    cuts = [
+        (item, cut) for item, own in zip(model.items, model.ordinal.thresholds, strict=True) for cut in own
+    ]
     add("threshold", pd.DataFrame(cuts, columns=["item", "term"]), draws.values["threshold"])
     if model.covariates:
         add("coefficient", crossed(term=model.covariates.predictors.columns), draws.values["coefficient"])
@@ -37,11 +43,25 @@ def parameters(draws: Draws, posterior: xr.Dataset, prob: float) -> pd.DataFrame
         if known := facet.characteristics:
             by_kind = np.split(draws.part(facet, "item_coefficient"), len(facet.term.item_effects), axis=2)
             for kind, values in zip(facet.term.item_effects, by_kind, strict=True):
-                add(f"{kind}_coefficient", crossed(term=known.predictors.columns, item=model.items), values, facet)
+                add(
+                    f"{kind}_coefficient",
+                    crossed(term=known.predictors.columns, item=model.items),
+                    values,
+                    facet,
+                )
         if (name := variable(facet.name, "correlation")) in posterior:
-            add("correlation", crossed(term=posterior[variable(facet.name, "pair")].values), draws.values[name], facet)
-    tables.append(variance_components(draws, prob).rename(columns={"source": "facet"}).assign(parameter="variance"))
-    return pd.concat(tables, ignore_index=True)[["parameter", "item", "term", "facet", "mean", "sd", "lower", "upper"]]
+            add(
+                "correlation",
+                crossed(term=posterior[variable(facet.name, "pair")].values),
+                draws.values[name],
+                facet,
+            )
+    tables.append(
+        variance_components(draws, prob).rename(columns={"source": "facet"}).assign(parameter="variance")
+    )
+    return pd.concat(tables, ignore_index=True)[
+        ["parameter", "item", "term", "facet", "mean", "sd", "lower", "upper"]
+    ]
 
 
 def variance_components(draws: Draws, prob: float) -> pd.DataFrame:
@@ -61,11 +81,18 @@ def invariance(draws: Draws, posterior: xr.Dataset, cutoffs: Iterable[float], pr
     cutoffs = [number_between("cutoffs", cutoff, 0, np.inf) for cutoff in cutoffs]
     for facet in model.facets:
         for kind in facet.term.item_effects:
-            by_chain, prior = posterior[variable(facet.name, f"{kind}_sd")].values ** 2, model.priors[f"{kind}_sd"]
+            by_chain, prior = (
+                posterior[variable(facet.name, f"{kind}_sd")].values ** 2,
+                model.priors[f"{kind}_sd"],
+            )
             variances = by_chain.reshape(len(draws), -1)
-            table = summarise(crossed(item=model.items, parameter=[kind], facet=[facet.name]), variances, prob)
+            table = summarise(
+                crossed(item=model.items, parameter=[kind], facet=[facet.name]), variances, prob
+            )
             # The rule of three: after n independent misses, the chance of a hit is below 3 / n.
-            most_unseen = np.minimum(1, 3 / np.fmin(len(draws), array_stats.ess(np.moveaxis(by_chain, -1, 0))))
+            most_unseen = np.minimum(
+                1, 3 / np.fmin(len(draws), array_stats.ess(np.moveaxis(by_chain, -1, 0)))
+            )
             factors, bounds = {}, {}
             for cutoff in [*cutoffs, FLAG_CUTOFF]:
                 inside, mass = (variances < cutoff).mean(axis=0), mass_below(prior, cutoff)
@@ -82,14 +109,18 @@ def invariance(draws: Draws, posterior: xr.Dataset, cutoffs: Iterable[float], pr
     return pd.concat(tables, ignore_index=True)
 
 
-def category_check(draws: Draws, by: Facet | None, cumulative: bool, prob: float, rng: np.random.Generator) -> pd.DataFrame:
+def category_check(
+    draws: Draws, by: Facet | None, cumulative: bool, prob: float, rng: np.random.Generator
+) -> pd.DataFrame:
     model, ratings, sizes = draws.model, draws.model.ratings, draws.model.ordinal.sizes
     codes, weights = np.zeros(len(ratings), dtype=int) if by is None else by.codes, model.observations.weights
     n_levels = codes.max() + 1
 
     def count(answers: np.ndarray, i: int, rows: slice, into: np.ndarray) -> None:
         weight = weights[rows] * (ratings.answers[rows, i] >= 0)
-        cells = (np.arange(len(answers))[:, None] * n_levels + codes[rows]) * sizes[i] + np.maximum(answers, 0)
+        cells = (np.arange(len(answers))[:, None] * n_levels + codes[rows]) * sizes[i] + np.maximum(
+            answers, 0
+        )
         np.add.at(into.reshape(-1), cells.ravel(), np.tile(weight, len(answers)))
 
     # The first row of each table is for the data, and the others for the replicates.
