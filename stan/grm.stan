@@ -31,7 +31,6 @@ data {
   // Facets with item effects. A level's effects are slopes, thresholds, or both in that order.
   int<lower=0> n_blocks;
   array[n_blocks] int<lower=1> n_effects;                      // per level
-  array[n_blocks] int<lower=1, upper=n_items + 1> first_effect; // 1 with slopes, else n_items + 1
   array[n_blocks] int<lower=0> n_traits;                       // characteristics that predict the effects
   int<lower=0> n_block_levels;
   matrix[max(append_array(n_traits, {0})), n_block_levels] characteristic; // standardised
@@ -79,8 +78,11 @@ data {
   matrix[n_dense, n_dense] basis;                              // the identity, until the sampler learns a metric
   vector<lower=0>[n_cuts] cut_share;                           // an item's location is this mean of its thresholds
   vector[n_items] guide_location;
-  vector[n_items] guide_loading;
-  vector<lower=0>[n_items] item_weight;                        // an item's typical precision over a row's
+  vector[2 * n_items + n_cuts] guide_items;                    // see `from_guide`
+  row_vector<lower=0>[2 + n_facets] facet_spread;              // times `variance`: the facets' over the guide's
+  matrix<lower=0>[n_items, n_cuts - n_items] gap_blur;         // times squared gaps: variance within categories
+  vector<lower=1>[n_items] guide_blur;
+  vector<lower=0>[n_items] item_weight;                        // an item's typical precision
   row_vector<lower=0>[2 + n_facets] location_noise;            // times `variance`: that of the scale's origin
 
   // Guide to item effects: see standardised_effects. Levels with like amounts of data form a bucket.
@@ -89,6 +91,7 @@ data {
   array[n_buckets + 1] int<lower=1> first_in_bucket;
   array[n_buckets] matrix[2 * n_items, 2 * n_items] information;
   matrix[2 * n_items, n_block_levels] score;
+  array[n_blocks] matrix[2 * n_items, 2 * n_items + n_cuts] mimic; // the effects most like a change in the items
 
   // Guide to rows: each pattern of responses as a normal observation of the trait.
   int<lower=0> n_patterns;
@@ -235,10 +238,13 @@ transformed parameters {
       used += n_item_coefficients;
     }
     log_prior += sd_log_prior(item_sd, item_shape, item_scale);
-    vector[2 * n_items] from_guide = append_row(loading - guide_loading, moved);
+    vector[2 * n_items + n_cuts] from_guide
+        = append_row(append_row(loading, (separate ? person_direction : direction) * sqrt(facet_spread * variance)),
+                     threshold) - guide_items;
     array[4] int done = {0, 0, 0, 0};                          // SDs, coefficients, correlations, effects
     for (b in 1:n_blocks) {
       int k = n_effects[b];
+      vector[k] mimicked = mimic[b, 1:k] * from_guide;
       matrix[k, k] root = diag_matrix(segment(item_sd, done[1] + 1, k));
       if (correlated && k > 1) {
         matrix[k, k] factor = cholesky_factor_corr_jacobian(segment(raw, used + 1, choose(k, 2)), k);
@@ -252,8 +258,7 @@ transformed parameters {
       for (u in first_bucket[b]:(first_bucket[b + 1] - 1)) {
         int first = first_in_bucket[u];
         int n = first_in_bucket[u + 1] - first;
-        matrix[k, n] pull = block(score, 1, first, k, n)
-                            - rep_matrix(information[u, 1:k, 1:k] * segment(from_guide, first_effect[b], k), n);
+        matrix[k, n] pull = block(score, 1, first, k, n) - rep_matrix(information[u, 1:k, 1:k] * mimicked, n);
         matrix[k, n] predicted;
         if (n_traits[b] > 0) {
           predicted = to_matrix(segment(item_coefficient, done[2] + 1, k * n_traits[b]), k, n_traits[b])
@@ -280,12 +285,14 @@ transformed parameters {
     }
 
     // What each row's responses alone say of its trait, and how precisely.
-    row_vector[n_cells] cell_shift = (item_weight .* direction)' * shift;
+    vector[n_items] sharpness = n_gaps > 0 ? guide_blur ./ (1 + gap_blur * square(gap)) : ones_vector(n_items);
+    vector[n_items] telling = sharpness .* direction;
+    row_vector[n_cells] cell_shift = (item_weight .* telling)' * shift / dot_product(item_weight, telling .* direction);
     vector[n_pairs] precision;
     vector[n_rows] observed;
     if (n_rows > 0) {
-      vector[n_patterns] total = site_precision * square(direction) + 0.02;
-      vector[n_patterns] centre = (site_offset * direction + site_cut * (threshold .* direction[cut_item])) ./ total;
+      vector[n_patterns] total = site_precision * (telling .* direction) + 0.02;
+      vector[n_patterns] centre = (site_offset * telling + site_cut * (threshold .* telling[cut_item])) ./ total;
       precision = total[pair_pattern];
       observed = (centre[pair_pattern] + cell_shift[pair_cell]')[row_pair];
     }
@@ -335,12 +342,13 @@ transformed parameters {
       vector[n_pairs] row_variance;
       vector[n_pairs] contrast;
       if (n_slope_facets > 0) {
-        vector[n_items * n_cells] flat = to_vector(slope);
-        row_vector[n_cells] from_cell = item_weight' * (slope .* (shift - direction * cell_shift));
+        vector[n_items * n_cells] flat = to_vector(diag_pre_multiply(sharpness, slope));
+        row_vector[n_cells] from_cell = (item_weight .* sharpness)' * (slope .* (shift - direction * cell_shift))
+                                        / dot_product(item_weight, telling .* direction);
         gain = csr_matrix_times_vector(n_pairs, n_items * n_cells, pair_precision, pair_slope, first_of_pair,
-                                       to_vector(diag_pre_multiply(direction, slope)));
+                                       to_vector(diag_pre_multiply(telling, slope)));
         row_variance = inv(1 + csr_matrix_times_vector(n_pairs, n_items * n_cells, pair_precision, pair_slope,
-                                                       first_of_pair, square(flat)));
+                                                       first_of_pair, flat .* to_vector(slope)));
         contrast = row_variance .* fma(from_cell[pair_cell]', precision,
                                        csr_matrix_times_vector(n_pairs, n_items * n_cells, pair_contrast, pair_slope,
                                                                first_of_pair, flat));

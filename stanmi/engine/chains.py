@@ -16,7 +16,7 @@ from stanmi.errors import flag, number_between, whole_number
 DEPTH = 10
 # A chain runs in pieces of about this many parameter values, which bounds the text that is held at once.
 PIECE_NUMBERS = 2_500_000
-# Each chain gives the next metric about this many values from a stage of warm-up, or 40 draws if that is more.
+# From a stage of warm-up, each chain gives the next metric about this many values, and at least 40 draws.
 LEARNING_NUMBERS = 500_000
 
 

@@ -36,7 +36,7 @@ def updated(points: np.ndarray, gradients: np.ndarray, previous: np.ndarray, blo
 
 
 def from_curvature(stan: Stan, mode: np.ndarray, block: int | None = None) -> np.ndarray:
-    """The inverse of the Hessian in the first `block` parameters (default: all), by differencing gradients."""
+    """The inverse of the Hessian in all or the first `block` parameters, by differencing gradients."""
     step = 1e-5
     gradient = stan.log_density(np.vstack([mode, mode + step * np.eye(block or len(mode), len(mode))]))[1][
         :, :block

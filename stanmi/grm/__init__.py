@@ -81,7 +81,8 @@ def fit_grm(
 
     Examples
     --------
-    >>> fit = fit_grm("rich + wws ~ (1 | teacher) + (1 + slope + threshold | rater)", ratings)  # doctest: +SKIP
+    >>> formula = "rich + wws + cwcm ~ (1 | teacher) + (1 + slope + threshold | rater)"
+    >>> fit = fit_grm(formula, ratings)  # doctest: +SKIP
     >>> fit.raters()  # doctest: +SKIP
     """
     return GRM.build_and_fit(locals())

@@ -21,7 +21,7 @@ FIGURES = ["mean", "sd", "lower", "upper", "count", "observed_average"]
 
 
 class ScoreComparison(NamedTuple):
-    """Each model's `scores`; their `correlations`; and the share of people whom two models put in different quartiles."""
+    """Each model's `scores`; their `correlations`; and the share of people who change quartile."""
 
     scores: pd.DataFrame
     correlations: pd.DataFrame
@@ -72,7 +72,8 @@ def compare_scores(
     for name, table in tables.items():
         if len(apart := first.index.symmetric_difference(table.index)):
             raise InputError(
-                f"{quote(first_name)} and {quote(name)} scored different people: only one has {listing(apart)}."
+                f"{quote(first_name)} and {quote(name)} scored different people: only one has "
+                f"{listing(apart)}."
             )
     scores = pd.DataFrame(
         {**{name: table["mean"] for name, table in tables.items()}, AVERAGES: first.observed_average}
@@ -94,7 +95,8 @@ def read_criterion(fit: "GRMFit", criterion: Any, facet: Facet | None) -> np.nda
         by_level = pd.Series(values).groupby(facet.codes)
         if (varies := by_level.nunique().to_numpy() > 1).any():
             raise InputError(
-                f"The criterion {criterion!r} has several values for {facet.name} {listing(facet.index[varies])}."
+                f"The criterion {criterion!r} has several values for {facet.name} "
+                f"{listing(facet.index[varies])}."
             )
         return by_level.mean().to_numpy()
     if facet is None:
@@ -114,7 +116,8 @@ def read_criterion(fit: "GRMFit", criterion: Any, facet: Facet | None) -> np.nda
         )
     if (strange := ~labels.isin(own)).any():
         raise InputError(
-            f"`criterion` has the labels {listing(given.index[strange])}, which are no {facet.name} in the fit. "
+            f"`criterion` has the labels {listing(given.index[strange])}, which are no {facet.name} "
+            "in the fit. "
             f"Index it by {facet.name}, and leave out those who were not rated."
         )
     return np.append(numeric(given), np.nan)[labels.get_indexer(own)]
@@ -128,7 +131,8 @@ def criterion_correlation(
     usable = ~np.isnan(values) & (scores["count"] > 0).to_numpy()
     if (n := int(usable.sum())) < 4 or np.ptp(values[usable]) == 0:
         raise InputError(
-            f"A correlation needs a criterion that varies over at least 4 rated people; it has values for {n}."
+            "A correlation needs a criterion that varies over at least 4 rated people; it has values "
+            f"for {n}."
         )
     n_draws = fit.posterior.sizes["chain"] * fit.posterior.sizes["draw"]
     methods = {

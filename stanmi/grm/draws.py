@@ -189,7 +189,7 @@ class Draws:
         return total
 
     def predictor(self, ratings: Ratings) -> tuple[np.ndarray, np.ndarray]:
-        """The latent responses' means given all but the row trait, and their slopes on it: (items, draws, rows)."""
+        """Latent responses' means without the row trait, and slopes on it: (items, draws, rows)."""
         model = self.model
         person, others = self.regression(ratings.x), np.zeros((len(self), len(ratings)))
         for facet in model.facets:

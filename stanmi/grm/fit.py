@@ -171,7 +171,7 @@ class GRMFit(Fit):
         return pd.DataFrame(values.T, index, [f"pv{k + 1}" for k in range(n)])
 
     def correlate(self, criterion: Any, *, facet: str | None = None, prob: float = 0.95) -> pd.DataFrame:
-        """The correlation of raw averages, of adjusted scores and of plausible values with an outside measure.
+        """How raw averages, adjusted scores and plausible values correlate with an outside measure.
 
         Parameters
         ----------
@@ -194,8 +194,10 @@ class GRMFit(Fit):
         chosen = self.model.rater if facet is None else self.model.facet(facet)
         if chosen is None or not any(chosen is each for each in self.model.facets):
             raise InputError(
-                f"The model has no term for {'raters' if chosen is None else repr(chosen.name)}. Add one such as "
-                f"(1 | rater), or choose `facet=` from its facets: {listing(f.name for f in self.model.facets)}."
+                f"The model has no term for {'raters' if chosen is None else repr(chosen.name)}. Add "
+                "one such as "
+                "(1 | rater), or choose `facet=` from its facets: "
+                f"{listing(f.name for f in self.model.facets)}."
             )
         return chosen
 

@@ -132,8 +132,6 @@ class Guide:
         self.observed = observed = ((sites.precision * sites.target) @ self.direction)[
             sites.pattern
         ] / self.precision
-        typical = sites.precision[sites.pattern].sum(axis=0) + 1e-3
-        self.item_weight = typical / (typical @ self.direction**2)
 
         total = float(key @ loading) ** 2
         weight = 1 / (1 / self.precision + total)
@@ -196,6 +194,18 @@ class Guide:
             offset += np.bincount(own, share * variance * unexplained * evidence, n)
             noise[:, 2 + later] = np.bincount(own, share * np.bincount(both, share)[both] * unexplained, n)
         return share, offset, noise
+
+    def beside(self, i: int) -> np.ndarray:
+        """(patterns, thresholds): a response's target moves with the thresholds on either side of it."""
+        n = len(self.cuts[i])
+        beside = np.eye(n + 1, n) + np.eye(n + 1, n, -1)
+        return (beside / beside.sum(axis=1, keepdims=True))[self.sites.answers[:, i]]
+
+    def shared_scores(self, item_scores: np.ndarray) -> np.ndarray:
+        """Each row's gradient in the loadings on the row trait, those on the facets, and the thresholds."""
+        slopes, shifts = np.split(item_scores, 2, axis=1)
+        cuts = [shift[:, None] * self.beside(i)[self.sites.pattern] for i, shift in enumerate(shifts.T)]
+        return np.hstack([slopes * (self.variance[1] > 0), -shifts * self.trait[:, None], *cuts])
 
     def item_scores(self) -> np.ndarray:
         """(rows, 2 x items): each row's gradient in its slope effects and then its threshold effects."""

@@ -5,7 +5,7 @@ from math import comb
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy.linalg import null_space
+from scipy.linalg import block_diag, null_space
 
 from stanmi.engine.chains import Hierarchical
 from stanmi.grm.facets import Facet, combine
@@ -40,8 +40,10 @@ class Block:
         self.place, self.bucket_sizes = np.argsort(self.order), np.bincount(bucket)
         typical = np.bincount(bucket, counts) / self.bucket_sizes
 
-        scores = scores[:, self.first : self.first + self.size]
-        per_row = scores.T @ scores / max(1, len(scores))
+        shared_scores, scores = guide.shared_scores(scores), scores[:, self.first : self.first + self.size]
+        products = scores.T @ scores
+        self.mimic = np.linalg.solve(products + np.eye(self.size), scores.T @ shared_scores)
+        per_row = products / max(1, len(scores))
         information = typical[:, None, None] * per_row
         # The level's overall effect can stand in for any shift of its thresholds along the loadings.
         along = np.append(np.zeros(n_items), guide.direction)[self.first : self.first + self.size]
@@ -185,8 +187,7 @@ class Layout:
             "softness": self.softness,
             "n_dense": n_dense,
             "basis": np.eye(n_dense),
-            "guide_loading": guide.unit * guide.direction,
-            "item_weight": guide.item_weight,
+            "guide_items": joined([guide.unit * guide.direction, guide.direction, *guide.cuts]),
             **self._facets(),
             **self._blocks(cell),
             **self._responses(cell),
@@ -207,7 +208,10 @@ class Layout:
             orders.append(np.argsort(own, kind="stable"))
         # Without data the origin is as wide as the thresholds' prior, and the facets do not matter to it.
         location = np.array([1 / (guide.weight.sum() + 1e-6), 0, *(1 / np.array(guide.n_levels))])
+        # A facet's SD follows the spread of its effects only if it has many well-measured levels.
+        measured = np.array([1, 0, *(own @ own for own in guide.effects)]) / np.maximum(guide.variance, 1e-9)
         return {
+            "facet_spread": measured / np.maximum(guide.variance, 1e-9) / measured.sum(),
             "n_facets": len(self.facets),
             "first_level": starts(guide.n_levels),
             "level": [own + 1 for own in guide.levels],
@@ -246,7 +250,7 @@ class Layout:
         return {
             "n_blocks": len(blocks),
             "n_effects": [block.size for block in blocks],
-            "first_effect": [block.first + 1 for block in blocks],
+            "mimic": [np.pad(block.mimic, [(0, 2 * n_items - block.size), (0, 0)]) for block in blocks],
             "n_traits": n_traits,
             "n_block_levels": sum(len(block.facet) for block in blocks),
             "characteristic": side_by_side([block.characteristics for block in blocks], max([0, *n_traits])),
@@ -290,14 +294,13 @@ class Layout:
         }
 
     def _sites(self, cell: np.ndarray) -> dict[str, Any]:
-        """A response's target moves with the one or two thresholds beside its category."""
-        sites, offsets, on_cuts, shares = self.guide.sites, [], [], []
+        sites, offsets, on_cuts, shares, blurs = self.guide.sites, [], [], [], []
         counts = np.bincount(sites.pattern, minlength=len(sites.answers))
         for i, cut in enumerate(self.guide.cuts):
-            beside = np.eye(len(cut) + 1, len(cut)) + np.eye(len(cut) + 1, len(cut), -1)
-            on_cut = (beside / beside.sum(axis=1, keepdims=True))[sites.answers[:, i]] * sites.precision[
-                :, [i]
-            ]
+            on_cut = self.guide.beside(i) * sites.precision[:, [i]]
+            # A score hides where in its category the latent response was: a uniform variance.
+            used = np.bincount(sites.answers[:, i] + 1, counts * sites.precision[:, i], len(cut) + 2)
+            blurs.append(used[2:-1] / (used.sum() + 1) / 12)
             offsets.append(sites.precision[:, i] * sites.target[:, i] - on_cut @ cut)
             on_cuts.append(on_cut)
             shares.append((counts @ on_cut + 1) / (counts @ on_cut + 1).sum())
@@ -309,6 +312,11 @@ class Layout:
             self.guide.observed[sloped], self.guide.direction
         )
         return {
+            "item_weight": counts @ sites.precision + 1,
+            "gap_blur": block_diag(*(blur[None] for blur in blurs)),
+            "guide_blur": [
+                1 + blur @ np.diff(cut) ** 2 for blur, cut in zip(blurs, self.guide.cuts, strict=True)
+            ],
             "n_pair_entries": precision.size,
             "pair_slope": (cell[sloped, None] * n_items + np.arange(n_items) + 1).ravel(),
             "pair_precision": precision.ravel(),

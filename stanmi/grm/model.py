@@ -167,7 +167,8 @@ class GRM(Model[GRMFit]):
         if len(self.items) == 1:
             if self.row_trait or not has_person:
                 raise InputError(
-                    "With one item a row's own trait cannot be told from chance. Add items, or add a term such "
+                    "With one item a row's own trait cannot be told from chance. Add items, or add a "
+                    "term such "
                     "as (1 | person) for people who were rated more than once and leave `row_trait` unset."
                 )
             if both := [
@@ -185,7 +186,8 @@ class GRM(Model[GRMFit]):
             )
         if not self.row_trait and self.person is not None and "slope" in self.person.term.item_effects:
             raise InputError(
-                f"Without a row trait, slopes multiply the effect of {self.person.name!r}, so it cannot have its own."
+                f"Without a row trait, slopes multiply the effect of {self.person.name!r}, so it "
+                "cannot have its own."
             )
         widths = [len(self.items) * len(facet.term.item_effects) for facet in self.facets]
         if self.correlated:
@@ -234,8 +236,10 @@ class GRM(Model[GRMFit]):
             shown = "; ".join(listing(found.get_group(k), 6) for k in np.unique(self.sets[rated])[:6])
             self.cautions.append(
                 f"The levels of {self.rater.name!r} fall into {found.ngroups:,} unconnected sets, with no "
-                f"{self.person.name} in common: {shown}{'; and more' if found.ngroups > 6 else ''}. Comparisons "
-                "between sets rest on the assumption that they rated equally able people. `raters()` has each set."
+                f"{self.person.name} in common: {shown}{'; and more' if found.ngroups > 6 else ''}. "
+                "Comparisons "
+                "between sets rest on the assumption that they rated equally able people. `raters()` "
+                "has each set."
             )
 
     @cached_property
@@ -330,7 +334,8 @@ class GRM(Model[GRMFit]):
             raise InputError("This model has no item effects, so it has no prior on them.")
         if own := [f"{kind}_sd" for kind in kinds if f"{kind}_sd" in (self.options["priors"] or {})]:
             raise InputError(
-                f"The scale that varies is that of 'item_sd', which {listing(own)} overrides. Set 'item_sd' instead."
+                f"The scale that varies is that of 'item_sd', which {listing(own)} overrides. Set "
+                "'item_sd' instead."
             )
         terms = [replace(term, item_effects=()) for term in self.parsed.terms if term.intercept]
         return Sensitivity("item_sd", self._with_terms(terms))
@@ -347,7 +352,8 @@ class GRM(Model[GRMFit]):
 
     def describe(self) -> list[tuple[str, str]]:
         answers = self.ratings.answers
-        data = f"{count(len(answers), 'row')}, {count(len(self.items), 'item')}, {count(int((answers < 0).sum()), 'missing score')}"
+        sizes = {"row": len(answers), "item": len(self.items), "missing score": int((answers < 0).sum())}
+        data = ", ".join(count(n, what) for what, n in sizes.items())
         if blank := int((~self.observations.answered).sum()):
             data += f" ({count(blank, 'row')} with no score)"
         roles = {

@@ -15,7 +15,7 @@ from scipy.sparse import csr_array
 from stanmi.errors import InputError, listing
 from stanmi.grm.draws import CHUNK, Draws, Ratings, variable
 from stanmi.grm.facets import Facet, read_facet, require_constant
-from stanmi.grm.probit import draw_within, interval
+from stanmi.grm.probit import TINY, draw_within, interval
 from stanmi.grm.scoring import Score
 from stanmi.grm.simulation import predicted_item_effects
 from stanmi.inputs.frames import as_frame, select
@@ -176,7 +176,7 @@ class Gibbs:
             self._redraw(slopes, residual, lambda responses: responses * self.given)
 
     def _jump(self) -> None:
-        """Metropolis proposals from the prior. Gibbs steps alone crawl for people with only top or bottom scores."""
+        """Metropolis proposals from the prior. Gibbs steps alone crawl for people with only top scores."""
 
         def log_likelihood() -> np.ndarray:
             mean, slope = self.draws.predictor(self.ratings)
@@ -231,7 +231,8 @@ class Gibbs:
         """
 
         def dot(one: list[np.ndarray], other: list[np.ndarray]) -> np.ndarray:
-            return sum((a * b).sum(axis=(0, 2)) for a, b in zip(one, other, strict=True))[:, None] + 1e-30  # type: ignore[index]
+            products = [(a * b).sum(axis=(0, 2)) for a, b in zip(one, other, strict=True)]
+            return np.sum(products, axis=0)[:, None] + TINY
 
         change, evidence, gradients, scales = np.zeros(perturbed.shape), whiten(perturbed), [], []
         if not unknowns:

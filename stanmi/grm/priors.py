@@ -43,7 +43,7 @@ def sd_arguments(priors: Mapping[str, Prior], names: list[str]) -> tuple[np.ndar
 
 
 def mass_below(prior: Prior, variance: float) -> float:
-    """The prior probability of a smaller variance. A half-normal is on the SD, an inverse gamma on the variance."""
+    """The chance of a smaller variance. A half-normal is on the SD, an inverse gamma on the variance."""
     if prior.distribution == "inverse_gamma":
         return float(gammaincc(prior["shape"], prior["scale"] / variance))
     return float(erf(np.sqrt(variance / 2) / prior["sd"]))

@@ -72,7 +72,7 @@ def fair_averages(draws: Draws, facet: Facet) -> np.ndarray:
 
 
 def mean_squares(draws: Draws, facet: Facet, rng: np.random.Generator) -> dict[str, np.ndarray]:
-    """Infit and outfit. Residuals are from posterior draws, not estimates, so under the model both average 1."""
+    """Infit and outfit. Residuals are from posterior draws, not estimates, so both average 1."""
     model, ratings = draws.model, draws.model.ratings
     scores, values = raw_scores(model.ordinal, ratings.answers), category_values(model.ordinal)
     squares, variances, standardised = np.zeros((3, len(ratings)))
@@ -120,7 +120,7 @@ def exact_agreement(draws: Draws, facet: Facet) -> np.ndarray:
 
 
 def separation_reliability(effects: np.ndarray) -> float:
-    """The share of the levels' variance that their estimates explain. Their common origin is no part of it."""
+    """The share of the levels' variance that their estimates explain, whatever their common origin."""
     effects = effects - effects.mean(axis=1, keepdims=True)
     return float(effects.mean(axis=0, dtype=float).var() / effects.var(axis=1, dtype=float).mean())
 
@@ -128,7 +128,7 @@ def separation_reliability(effects: np.ndarray) -> float:
 def projected_reliability(
     draws: Draws, person: Facet, raters: np.ndarray, occasions: np.ndarray
 ) -> np.ndarray:
-    """(draws, plans): the persons' share of the variance when each of some raters scores each of some occasions.
+    """(draws, plans): the persons' share of the variance when every rater scores every occasion.
 
     The items' noise is the inverse of their mean Fisher information over the population of rows.
     """

@@ -69,16 +69,16 @@ class Rows:
         return logsumexp(terms, axis=0) + np.log(sd) - np.log(2 * np.pi) / 2
 
     def draw_trait(self, rng: np.random.Generator) -> np.ndarray:
-        """By a few Metropolis steps. The logistic proposal is so near the target that most are accepted."""
+        """By a few Metropolis steps, from a logistic curve wide enough for a row with only top scores."""
         mode, sd = self.normal_curve
 
         def propose() -> tuple[np.ndarray, np.ndarray]:
             standard = rng.logistic(size=mode.shape)
-            trait = mode + 0.62 * sd * standard
+            trait = mode + 0.9 * sd * standard
             return trait, self.log_joint(trait) + 2 * np.log(np.cosh(standard / 2))
 
         trait, ratio = propose()
-        for _ in range(4):
+        for _ in range(6):
             other, other_ratio = propose()
             accepted = other_ratio - ratio > -rng.exponential(size=mode.shape)
             trait, ratio = np.where(accepted, other, trait), np.where(accepted, other_ratio, ratio)

@@ -55,7 +55,8 @@ def summarise_levels(labels: pd.DataFrame, values: np.ndarray, prob: float) -> p
 class Score:
     """What adds up to the score of each level of `facet`, or of each row if that is None.
 
-    A facet that is not in the model gets the mean of its rows' scores. `columns` marks the predictors that count.
+    A facet that is not in the model gets the mean of its rows' scores.
+    `columns` marks the predictors that count.
     """
 
     facet: Facet | None

@@ -27,7 +27,7 @@ def quickly(model, **settings):
 
 @pytest.fixture(scope="session")
 def study():
-    study = GRM.design(FORMULA, cases.plan(60, 8, 4), {"a": 4, "b": 3, "c": 2}).simulate(TRUTH, seed=1)
+    study = GRM.design(FORMULA, cases.plan(60, 16, 4), {"a": 4, "b": 3, "c": 2}).simulate(TRUTH, seed=1)
     study.ratings.loc[[3, 10], "b"] = np.nan
     return study
 

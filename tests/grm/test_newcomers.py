@@ -51,7 +51,7 @@ def table(*rows):
 
 def test_known_raters(fit, draw):
     best = [("best", f"R{k}", 3, 2, 1) for k in range(8)]
-    rows = table(*best, ("mixed", "R1", 1, np.nan, 0), ("mixed", "r5 ", 2, 1, 1))
+    rows = table(*best, ("mixed", "R1", 1, np.nan, 0), ("mixed", "r9 ", 2, 1, 1))
     densities = []
     for _, own in rows.groupby("person"):
         densities.append(stats.norm.pdf(PERSON, 0, draw["person_sd"]))

@@ -30,7 +30,8 @@ def test_table_1_is_recovered():
     effect_coverage = ((effects.lower <= true_effects) & (true_effects <= effects.upper)).mean()
     adjusted, raw = scores[["mean", "observed_average"]].corrwith(true_scores)
     print(
-        f"{covered} of 21; teachers {coverage:.3f}; item effects {effect_coverage:.3f}; r {adjusted:.3f} v {raw:.3f}"
+        f"{covered} of 21; teachers {coverage:.3f}; item effects {effect_coverage:.3f}; r "
+        f"{adjusted:.3f} v {raw:.3f}"
     )
     # Fewer than 17 of 21 has a chance of 0.3%, and the coverages are allowed three binomial errors.
     assert covered >= 17

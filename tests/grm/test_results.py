@@ -133,7 +133,7 @@ def test_fair_averages_are_what_raters_give_everyone():
 
 
 def test_projected_reliability_of_nearly_continuous_items():
-    """With fine categories the noise has variance 1, and the coefficient is that of generalizability theory."""
+    """With fine categories the noise has variance 1, as generalizability theory would have it."""
     plan = cases.plan(20, 3, 2).assign(task=np.arange(40) % 3)
     model = GRM.design(f"a + b + c ~ {cases.FULL} + (1 | person:task)", plan, 39)
     values = TRUTH | {
