@@ -74,9 +74,11 @@ data {
   int<lower=1> n_shared;
   int<lower=1> n_positive;
   vector<lower=0>[n_positive] softness;                        // width of the bend in each softplus
+  real<lower=0> doubt;                                         // see blend: near 0 unless rows are few
+  real<lower=0> guide_unit;
   int<lower=0> n_dense;
-  matrix[n_dense, n_dense] basis;                              // the identity, until the sampler learns a metric
-  vector<lower=0>[n_cuts] cut_share;                           // an item's location is this mean of its thresholds
+  matrix[n_dense, n_dense] basis;                              // the identity, or the root of a metric
+  vector<lower=0>[n_cuts] cut_share;                           // weights in an item's location
   vector[n_items] guide_location;
   vector[2 * n_items + n_cuts] guide_items;                    // see `from_guide`
   row_vector<lower=0>[2 + n_facets] facet_spread;              // times `variance`: the facets' over the guide's
@@ -91,7 +93,8 @@ data {
   array[n_buckets + 1] int<lower=1> first_in_bucket;
   array[n_buckets] matrix[2 * n_items, 2 * n_items] information;
   matrix[2 * n_items, n_block_levels] score;
-  array[n_blocks] matrix[2 * n_items, 2 * n_items + n_cuts] mimic; // the effects most like a change in the items
+  // The effects that look most like a change in the items' own parameters.
+  array[n_blocks] matrix[2 * n_items, 2 * n_items + n_cuts] mimic;
 
   // Guide to rows: each pattern of responses as a normal observation of the trait.
   int<lower=0> n_patterns;
@@ -171,13 +174,17 @@ transformed parameters {
     int used = n_positive;
 
     // Loadings.
+    real per_unit = blend(unit, doubt, guide_unit);
+    real per_person = separate ? blend(positive[1 + separate], doubt, guide_unit) : per_unit;
     vector[n_items] direction = along_key;
     vector[n_items] person_direction = along_key;
     if (n_items > 1) {
-      direction += across_key * segment(raw, used + 1, n_items - 1);
+      direction += across_key * segment(raw, used + 1, n_items - 1) / per_unit;
+      jacobian += (1 - n_items) * log(per_unit);
       used += n_items - 1;
       if (separate) {
-        person_direction += across_key * segment(raw, used + 1, n_items - 1);
+        person_direction += across_key * segment(raw, used + 1, n_items - 1) / per_person;
+        jacobian += (1 - n_items) * log(per_person);
         used += n_items - 1;
       }
     }
@@ -190,6 +197,9 @@ transformed parameters {
     vector[n_facets] sigma;
     for (f in 1:n_facets) {
       sigma[f] = f == stand_in ? unit : positive[1 + f - (stand_in > 0 && f > stand_in)];
+      if (f != stand_in && f != separate) {
+        sigma[f] *= per_unit;
+      }
       facet_sd[f] = f == separate ? 1 : sigma[f] / unit;
       if (f == separate) {
         person_loading = sigma[f] * person_direction;
@@ -198,7 +208,7 @@ transformed parameters {
         jacobian += folded.2;
       } else if (f != stand_in) {
         log_prior += sd_log_prior(facet_sd[f:f], facet_shape[f:f], facet_scale[f:f]);
-        jacobian += -log(unit);
+        jacobian += log(per_unit / unit);
       }
     }
     vector[2 + n_facets] variance = append_row([1, stand_in ? 0 : square(unit)]', square(sigma));
@@ -222,12 +232,13 @@ transformed parameters {
     vector[n_rows] regression = rep_vector(0, n_rows);
     if (n_predictors > 0) {
       real per = separate ? sigma[separate] : unit;
-      coefficient = segment(raw, used + 1, n_predictors) / per;
+      vector[n_predictors] on_probit = per_person * segment(raw, used + 1, n_predictors);
+      coefficient = on_probit / per;
       if (n_rows > 0) {
-        regression = x * segment(raw, used + 1, n_predictors);
+        regression = x * on_probit;
       }
       log_prior += normal_lpdf(coefficient | coefficient_prior[1], coefficient_prior[2]);
-      jacobian += -n_predictors * log(per);
+      jacobian += n_predictors * log(per_person / per);
       used += n_predictors;
     }
 
@@ -238,9 +249,8 @@ transformed parameters {
       used += n_item_coefficients;
     }
     log_prior += sd_log_prior(item_sd, item_shape, item_scale);
-    vector[2 * n_items + n_cuts] from_guide
-        = append_row(append_row(loading, (separate ? person_direction : direction) * sqrt(facet_spread * variance)),
-                     threshold) - guide_items;
+    vector[n_items] on_facets = (separate ? person_direction : direction) * sqrt(facet_spread * variance);
+    vector[2 * n_items + n_cuts] from_guide = append_row(append_row(loading, on_facets), threshold) - guide_items;
     array[4] int done = {0, 0, 0, 0};                          // SDs, coefficients, correlations, effects
     for (b in 1:n_blocks) {
       int k = n_effects[b];
@@ -265,9 +275,10 @@ transformed parameters {
                       * block(characteristic, 1, first, n_traits[b], n);
           pull -= information[u, 1:k, 1:k] * predicted;
         }
-        tuple(matrix[k, n], real) drawn = standardised_effects(
-            to_matrix(segment(raw_item_effect, done[4] + 1, k * n), k, n), root, information[u, 1:k, 1:k], pull);
-        item_effect[(done[4] + 1):(done[4] + k * n)] = to_vector(n_traits[b] > 0 ? drawn.1 + predicted : drawn.1);
+        matrix[k, n] own = to_matrix(segment(raw_item_effect, done[4] + 1, k * n), k, n);
+        tuple(matrix[k, n], real) drawn = standardised_effects(own, root, information[u, 1:k, 1:k], pull);
+        item_effect[(done[4] + 1):(done[4] + k * n)]
+            = to_vector(n_traits[b] > 0 ? drawn.1 + predicted : drawn.1);
         jacobian += drawn.2;
         done[4] += k * n;
       }
@@ -287,14 +298,15 @@ transformed parameters {
     // What each row's responses alone say of its trait, and how precisely.
     vector[n_items] sharpness = n_gaps > 0 ? guide_blur ./ (1 + gap_blur * square(gap)) : ones_vector(n_items);
     vector[n_items] telling = sharpness .* direction;
-    row_vector[n_cells] cell_shift = (item_weight .* telling)' * shift / dot_product(item_weight, telling .* direction);
+    vector[n_items] share = item_weight .* sharpness / dot_product(item_weight, telling .* direction);
+    row_vector[n_cells] cell_shift = (share .* direction)' * shift;
     vector[n_pairs] precision;
     vector[n_rows] observed;
     if (n_rows > 0) {
       vector[n_patterns] total = site_precision * (telling .* direction) + 0.02;
-      vector[n_patterns] centre = (site_offset * telling + site_cut * (threshold .* telling[cut_item])) ./ total;
+      vector[n_patterns] pull = site_offset * telling + site_cut * (threshold .* telling[cut_item]);
       precision = total[pair_pattern];
-      observed = (centre[pair_pattern] + cell_shift[pair_cell]')[row_pair];
+      observed = ((pull ./ total)[pair_pattern] + cell_shift[pair_cell]')[row_pair];
     }
 
     // Facet effects.
@@ -307,11 +319,12 @@ transformed parameters {
       vector[m] noise = block(kind_noise, first_kind[f], 1, m, 2 + n_facets) * variance;
       vector[m] total = noise + square(sigma[f]);
       vector[m] spread = sqrt(noise ./ total);
-      vector[n] z = spread[segment(level_kind, first, n)] .* segment(raw, n_shared + first, n);
+      array[n] int kind = segment(level_kind, first, n);
+      vector[n] z = spread[kind] .* segment(raw, n_shared + first, n);
       if (n_rows > 0) {
         vector[n] mean_residual = csr_matrix_times_vector(n, n_rows, row_share[f], rows_by_level[f],
                                                           segment(first_row, first + f - 1, n + 1), residual);
-        z = fma((sigma[f] ./ total)[segment(level_kind, first, n)], mean_residual - segment(level_offset, first, n), z);
+        z = fma((sigma[f] ./ total)[kind], mean_residual - segment(level_offset, first, n), z);
         vector[n] effect = sigma[f] * z;
         residual -= effect[level[f]];
         if (f == separate) {
@@ -343,15 +356,14 @@ transformed parameters {
       vector[n_pairs] contrast;
       if (n_slope_facets > 0) {
         vector[n_items * n_cells] flat = to_vector(diag_pre_multiply(sharpness, slope));
-        row_vector[n_cells] from_cell = (item_weight .* sharpness)' * (slope .* (shift - direction * cell_shift))
-                                        / dot_product(item_weight, telling .* direction);
+        row_vector[n_cells] from_cell = share' * (slope .* (shift - direction * cell_shift));
         gain = csr_matrix_times_vector(n_pairs, n_items * n_cells, pair_precision, pair_slope, first_of_pair,
                                        to_vector(diag_pre_multiply(telling, slope)));
         row_variance = inv(1 + csr_matrix_times_vector(n_pairs, n_items * n_cells, pair_precision, pair_slope,
                                                        first_of_pair, flat .* to_vector(slope)));
-        contrast = row_variance .* fma(from_cell[pair_cell]', precision,
-                                       csr_matrix_times_vector(n_pairs, n_items * n_cells, pair_contrast, pair_slope,
-                                                               first_of_pair, flat));
+        contrast = csr_matrix_times_vector(n_pairs, n_items * n_cells, pair_contrast, pair_slope,
+                                           first_of_pair, flat);
+        contrast = row_variance .* fma(from_cell[pair_cell]', precision, contrast);
       } else {
         row_variance = inv(1 + unit * gain);
         contrast = zeros_vector(n_pairs);
@@ -359,7 +371,8 @@ transformed parameters {
       vector[n_rows] row_sd = sqrt(row_variance)[row_pair];
       vector[n_rows] row_mean = fma((gain .* row_variance)[row_pair], residual, contrast[row_pair]);
       if (!stand_in) {
-        jacobian += n_nodes == 0 ? dot_product(pair_size, log(row_variance)) / 2 : dot_product(weight, log(row_sd));
+        jacobian += n_nodes == 0 ? dot_product(pair_size, log(row_variance)) / 2
+                                 : dot_product(weight, log(row_sd));
       }
       if (n_nodes == 0) {
         vector[n_rows] alpha = stand_in ? person : fma(row_sd, raw_row, row_mean);
@@ -372,7 +385,8 @@ transformed parameters {
           // A node far out may have no probability at all, and must not spoil the gradient.
           vector[n_responses] log_p
               = log(fma(doubled_probability(fma(on_row, alpha[response_row], near), far), 0.5, 1e-300));
-          joint[q] = stand_in ? zeros_row_vector(n_rows) : (log_node_weight[q] - log(2 * pi()) / 2) - square(alpha') / 2;
+          joint[q] = stand_in ? zeros_row_vector(n_rows)
+                              : (log_node_weight[q] - log(2 * pi()) / 2) - square(alpha') / 2;
           for (n in 1:n_responses) {
             joint[q, response_row[n]] += log_p[n];
           }

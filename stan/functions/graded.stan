@@ -35,6 +35,14 @@ real sd_log_prior(vector sds, data vector shape, data vector scale) {
 }
 
 /**
+ * About 1 when `size` is well above `doubt`, and in proportion to `size` below it; exactly 1 at `guess`.
+ * Data know the loadings' ratios and the facets' probit SDs; the priors know loadings and the facets' own SDs.
+ */
+real blend(real size, data real doubt, data real guess) {
+  return size / (size + doubt) * (guess + doubt) / guess;
+}
+
+/**
  * Log density of normal loadings, truncated to key' * loading > 0, as a density of that product (`size`)
  * and of the coordinates of loading / size at right angles to `key`. The truncation fixes the trait's sign.
  */

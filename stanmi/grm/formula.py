@@ -51,7 +51,8 @@ def parse(formula: str) -> Formula:
         raise InputError(f"The brackets in {formula!r} do not match.")
     if len(sides) != 2:
         raise InputError(f"The formula needs one '~', as in {EXAMPLE}, but it is {formula!r}.")
-    predictors, terms = [], {}
+    predictors: list[str] = []
+    terms: dict[frozenset[str], Term] = {}
     for written in split(sides[1], r"\+"):
         if not written:
             raise InputError(f"A term is missing in {formula!r}. For a model with no facets, write '~ 1'.")

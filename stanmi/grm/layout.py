@@ -99,6 +99,7 @@ class Layout:
         self.facet_priors = sd_arguments(model.priors, [f"{name}_sd" for name in names])
         kinds = [kind for block in self.blocks for kind in block.facet.term.item_effects]
         self.item_priors = sd_arguments(model.priors, [f"{kind}_sd" for kind in kinds for _ in self.sizes])
+        self.doubt = 3 / (len(rows) + 0.3)
         self.positive, self.softness = self._positive_parameters()
         self.others = self._other_parameters()
 
@@ -127,7 +128,7 @@ class Layout:
         for (guess, visible), shape, scale in zip(guesses, *self.item_priors, strict=True):
             add_sd(min(guess, 1), visible, shape, scale)
         gaps = np.concatenate([np.diff(cut) for cut in guide.cuts])
-        return np.append(values, gaps), np.append(widths, gaps)
+        return np.append(values, gaps), np.append(widths, gaps + self.doubt / 2)
 
     def _other_parameters(self) -> np.ndarray:
         directions = np.tile(self.guide.direction @ self.across_key, 1 + (self.separate is not None))
@@ -140,7 +141,8 @@ class Layout:
         width = 0.4 * min(1, np.sqrt(500 / max(1, len(self.rows))))
         ratio = self.positive * np.exp(width * rng.uniform(-1, 1, len(self.positive))) / self.softness
         others = self.others + width / 2 * rng.uniform(-1, 1, len(self.others))
-        effects = rng.standard_normal(self.program.size - len(ratio) - len(others))
+        # Short numbers are quicker to hand to Stan, which a large model does dozens of times before it starts.
+        effects = rng.standard_normal(self.program.size - len(ratio) - len(others)).round(1)
         return np.concatenate([ratio + np.log(-np.expm1(-ratio)), others, effects])
 
     @cached_property
@@ -154,7 +156,7 @@ class Layout:
         n_dense = with_levels[with_levels <= MOST_DENSE_WITH_LEVELS].max(initial=min(n_shared, MOST_DENSE))
         # These nodes are placed by the guide rather than at each row's mode, so it takes a few more.
         n_nodes = n_nodes or (nodes_for(guide.unit * guide.direction) + 4 if model.row_trait else 1)
-        node, log_weight = quadrature(n_nodes) if integrated else ([], [])
+        node, log_weight = quadrature(n_nodes) if integrated else (np.zeros(0), np.zeros(0))
         sizes = {
             "raw_shared": n_shared,
             "raw_level": sum(guide.n_levels),
@@ -185,6 +187,8 @@ class Layout:
             "n_shared": n_shared,
             "n_positive": len(self.positive),
             "softness": self.softness,
+            "doubt": self.doubt,
+            "guide_unit": guide.unit,
             "n_dense": n_dense,
             "basis": np.eye(n_dense),
             "guide_items": joined([guide.unit * guide.direction, guide.direction, *guide.cuts]),

@@ -208,7 +208,7 @@ class GRM(Model[GRMFit]):
         row_weights = np.ones(len(index))
         if weights is not None:
             column = self.scope.column(weights, self.frame, "`weights`")
-            row_weights = survey_weights(column, (answers >= 0).any(axis=1))
+            row_weights = survey_weights(column, answers.max(axis=1) >= 0)
         labels = {
             name: column.to_numpy()[facet.codes]
             for facet in [*self.facets, self.person, self.rater]

@@ -22,7 +22,7 @@ from stanmi.inputs.frames import as_frame, select
 from stanmi.inputs.names import Names
 from stanmi.inputs.scope import Scope
 
-SETTLING, KEPT = 20, 16
+SETTLING, KEPT = 24, 16
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ class NewRows:
         for start in range(0, len(draws), step):
             chains = Gibbs(draws[start : start + step], self, rng)
             for sweep in range(SETTLING + KEPT):
-                chains.sweep(jump=sweep % 4 == 0)
+                chains.sweep(jump=sweep % (2 if sweep < SETTLING else 4) == 0)
                 if sweep >= SETTLING:
                     rows = score.of_rows(chains.draws, self.ratings)
                     rows += chains.row_trait * (score.by_row and draws.model.row_trait)
@@ -176,7 +176,7 @@ class Gibbs:
             self._redraw(slopes, residual, lambda responses: responses * self.given)
 
     def _jump(self) -> None:
-        """Metropolis proposals from the prior. Gibbs steps alone crawl for people with only top scores."""
+        """Long Metropolis steps. Gibbs steps alone crawl for people with only top scores."""
 
         def log_likelihood() -> np.ndarray:
             mean, slope = self.draws.predictor(self.ratings)
@@ -186,12 +186,11 @@ class Gibbs:
         for facet in (facet for facet in self.changing if facet.term.intercept):
             effect, before = self.draws.part(facet, "effect"), log_likelihood()
             kept = effect.copy()
-            effect[:] = np.where(
-                self.new[facet.name],
-                self.draws.sd(facet)[:, None] * self.rng.standard_normal(kept.shape),
-                kept,
+            sd = self.draws.sd(facet)[:, None]
+            effect += self.new[facet.name] * 0.8 * sd * self.rng.standard_normal(kept.shape)
+            gain = (log_likelihood() - before) @ self.indicators[facet.name] + (kept**2 - effect**2) / (
+                2 * sd**2
             )
-            gain = (log_likelihood() - before) @ self.indicators[facet.name]
             effect[:] = np.where(gain > -self.rng.exponential(size=gain.shape), effect, kept)
 
     def _unknown(self, facet: Facet, values: np.ndarray, *rest: np.ndarray) -> Unknown:

@@ -2,7 +2,9 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from scipy.special import ndtr
 
+from benchmarks.grm_design import TABLE_1, simulate
 from stanmi import InputError, InputWarning
 from stanmi.grm import GRM, fit_grm
 from stanmi.grm.formula import parse
@@ -161,10 +163,6 @@ def test_ladder_has_the_four_models():
 
 
 def test_simulation_has_the_stated_distribution():
-    from scipy.special import ndtr
-
-    from benchmarks.grm_design import TABLE_1, simulate
-
     study = simulate(0, teachers=20_000, raters=10_000, rows=40_000)
     a, slope, shift = (
         np.array(TABLE_1[name]) for name in ("loading", "rater_slope_sd", "rater_threshold_sd")

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.special import logsumexp, ndtr
 
 import stanmi
 from benchmarks.grm_design import FORMULA, TABLE_1, simulate
@@ -70,8 +71,6 @@ def test_real_ratings(shared, name):
 
 def test_marginal_likelihood_equals_the_mean_over_the_prior():
     """With eight rows, plain Monte Carlo from the prior is precise, and it shares no code with the bridge."""
-    from scipy.special import logsumexp, ndtr
-
     data = cases.ratings(rows=8, persons=2, raters=2).dropna(subset="a").assign(c=lambda frame: frame.c > 1)
     priors = {"loading": 1, "threshold": 1, "facet_sd": 1}
     estimate = GRM(f"a + c ~ {cases.FULL}", data, priors=priors).fit(seed=1).marginal_likelihood()

@@ -7,8 +7,9 @@ from scipy import stats
 
 import stanmi
 from stanmi import InputError
-from stanmi.grm import GRM, compare_scores
+from stanmi.grm import GRM, compare_scores, tables
 from stanmi.grm.draws import Draws
+from stanmi.grm.priors import mass_below
 from stanmi.grm.raters import fair_averages, projected_reliability
 from stanmi.tables import pooled
 from tests.grm import cases, obvious
@@ -35,14 +36,19 @@ def test_interval_bayes_factors(fit):
     below = float((fit.posterior.rater_slope_sd.sel(item="a") < 0.1).mean())
     assert table.loc[("slope", "a"), "bf_0.01"] == pytest.approx(below / stats.halfnorm.cdf(0.1, scale=0.5))
     assert not table.loc[("slope", "a"), "bound_0.01"]
-    varying = table.loc[("threshold", "c")]
-    assert varying["bound_0.001"] and varying.flagged
-    assert varying["bf_0.01"] >= 3 / 1000 / stats.halfnorm.cdf(0.1, scale=0.5) * (1 - 1e-9)
+    assert table.flagged[("threshold", "c")] and not table.flagged[("slope", "a")]
+
+
+def test_a_bound_stands_in_when_no_draw_is_small_enough(fit):
+    sd = fit.posterior.rater_slope_sd
+    posterior = fit.posterior.assign(rater_slope_sd=sd + 0.1)
+    table = tables.invariance(fit._draws, posterior, [0.01, 1], 0.95).query("parameter == 'slope'")
+    assert table["bound_0.01"].all() and not table["bound_1"].any()
+    effective = np.minimum(1000, fit.diagnostics().parameters.ess_bulk.filter(like="slope_sd"))
+    np.testing.assert_allclose(table["bf_0.01"], 3 / effective / stats.halfnorm.cdf(0.1, scale=0.5))
 
 
 def test_the_papers_prior_masses():
-    from stanmi.grm.priors import mass_below
-
     prior = GRM(FORMULA, cases.ratings(), priors={"item_sd": "inverse_gamma(1, 0.005)"}).priors["slope_sd"]
     assert [mass_below(prior, cutoff) for cutoff in (0.001, 0.01, 0.1)] == pytest.approx(
         [0.0067, 0.607, 0.951], abs=5e-4
@@ -215,13 +221,13 @@ def test_predictors_and_reversed_items():
 @pytest.mark.parametrize("case", list(cases.CASES)[1:-2])
 def test_every_table_of_every_variant(case):
     fit = quickly(cases.model(case), draws=30, warmup=40)
-    tables = [
+    results = [
         fit.parameters(),
         fit.scores(),
         fit.scores(facet="person:task"),
         fit.scores(fit.model.frame.assign(rater=lambda f: f.rater + "x")[:6]),
     ]
-    for table in [*tables, fit.ppc(), fit.reliability()]:
+    for table in [*results, fit.ppc(), fit.reliability()]:
         assert ((table.lower <= table.upper) & np.isfinite(table["mean"])).all()
     assert np.isfinite(fit.raters().drop(columns="rater")).all(axis=None)
     assert "Variances" in str(fit)
