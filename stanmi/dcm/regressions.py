@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from stanmi.dcm.network import Network, members
+from stanmi.mixture import distinct_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +23,8 @@ class Regression:
         In order of degree. A term counts in each cell that has all its attributes.
     degrees : list of int
         0 for the intercept, 1 for a main effect, and more for an interaction.
+    any_suffices : bool
+        Whether a term counts in each cell that has any of its attributes instead, as in DINO.
     """
 
     inputs: int
@@ -29,12 +32,14 @@ class Regression:
     terms: list[int]
     degrees: list[int]
     monotone: bool
+    any_suffices: bool = False
 
     @cached_property
     def design(self) -> np.ndarray:
         """(cells, terms): whether each term counts in each cell."""
         terms = np.array(self.terms)
-        return np.array(self.cells)[:, None] & terms == terms
+        shared = np.array(self.cells)[:, None] & terms
+        return (shared == terms) | (self.any_suffices & (shared > 0))
 
     @cached_property
     def constraints(self) -> list[tuple[int, ...]]:
@@ -47,9 +52,13 @@ class Regression:
         return sorted({tuple(gain) for gain in gains if gain})
 
     def cell_of(self, profiles: np.ndarray) -> np.ndarray:
-        """Each profile's place in `cells`, or -1 where the outcome is impossible."""
+        """Each profile's place in `cells`, or -1 where the outcome is impossible.
+
+        Cells that have the same terms, as most do under DINA, all get the first one's place.
+        """
+        first, alike = distinct_rows(self.design)
         place = np.full(self.inputs + 1, -1)
-        place[self.cells] = np.arange(len(self.cells))
+        place[self.cells] = first[alike]
         return place[profiles & self.inputs]
 
 

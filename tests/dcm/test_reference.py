@@ -30,8 +30,11 @@ def log_likelihood_at(model, stored):
             for one in np.unique(cells[cells >= 0]):
                 has, lacks = (prevalence[(cells == one) & (mastery[:, k] == x)].sum() for x in (1, 0))
                 target[one] = np.log((has + 1e-30) / (lacks + 1e-30))
-    values = np.linalg.lstsq(design.toarray(), target)[0]
-    tables = Tables(model.coefficients, n_items, values[None], np.zeros((1, len(model.groups))))
+    used = np.unique(cell[cell >= 0])
+    values = np.linalg.lstsq(design.toarray()[used], target[used])[0]
+    tables = Tables(
+        model.coefficients, values[None], np.zeros((1, len(model.groups))), np.empty((1, mastery.shape[1], 0))
+    )
     return tables.mixture().log_likelihood(model.patterns, model.patterns.of_row).sum()
 
 
@@ -40,10 +43,12 @@ def log_likelihood_at(model, stored):
     [
         ("ecpe", "lcdm", {}),
         ("ecpe", "lcdm_linear_hierarchy", {"hierarchy": LINEAR, "strict": True}),
-        ("ecpe", "dina", {}),
-        ("ecpe", "dino", {}),
+        ("ecpe", "dina", {"item_model": "dina"}),
+        ("ecpe", "dino", {"item_model": "dino"}),
+        ("fraction", "dina", {"item_model": "dina"}),
+        ("fraction", "dino", {"item_model": "dino"}),
         ("mdm", "two_class", {}),
-        ("mdm", "fungible", {}),
+        ("mdm", "fungible", {"item_model": "fungible"}),
         ("timss07", "pooled", {}),
         ("timss07", "invariant_items", {"group": "girl", "invariance": "measurement"}),
         ("dtmr_simulated", "lcdm", {}),
@@ -72,12 +77,12 @@ def standardised_gaps(fit, stored):
     ) / table.sd
 
 
-def test_mdm_agrees_with_cdm(shared):
+def test_mdm_converges_and_agrees_with_cdm(shared):
     fit = load(shared, "mdm").fit(seed=1)
     assert fit.diagnostics().ok
-    gaps = standardised_gaps(fit, shared.reference("dcm_mdm")["fits"]["two_class"])
-    # With 142 people a posterior mean lies inside an estimate that is near 0 or 1.
-    assert gaps.abs().max() < 1
+    # With 142 people the default priors pull CDM's guessing rates of 0.03 inwards, so compare without them.
+    wide = fit.update(priors={"item_intercept": 5, "item_main": 5})
+    assert standardised_gaps(wide, shared.reference("dcm_mdm")["fits"]["two_class"]).abs().max() < 1
 
 
 @pytest.mark.slow
