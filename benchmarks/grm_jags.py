@@ -27,6 +27,18 @@ ours = summary.ess_bulk.median() / cost.cpu
 print(f"stanmi: {cost}; median bulk ESS {summary.ess_bulk.median():.0f}; {ours:.1f} per CPU second.")
 print(fit.diagnostics(), flush=True)
 
+new = simulate(seed=2).ratings.query("teacher < 50")
+calls = {
+    "print": fit.__repr__,
+    "scores of 600 new rows, known raters": lambda: fit.scores(new),
+    "scores of 600 new rows, new raters": lambda: fit.scores(new.assign(rater=new.rater + 100)),
+    **{name: getattr(fit, name) for name in ("scores", "raters", "reliability", "ppc", "loo")},
+}
+for name, call in calls.items():
+    with measured() as call_cost:
+        call()
+    print(f"{name}: {call_cost}", flush=True)
+
 data = {
     "N": len(ratings),
     "P": ratings.teacher.nunique(),
