@@ -38,9 +38,8 @@ def immer04a(draws=None, chains=4, warmup=None):
     with measured() as cost:
         fit = fit_grm(formula, ratings, seed=1, draws=draws, chains=chains, warmup=warmup)
         fit.scores(), fit.raters()
-    print(
-        f"{cost}; {float(fit.idata['sample_stats']['n_steps'].mean()):.0f} gradients a draw. {fit.diagnostics()}"
-    )
+    steps = float(fit.idata["sample_stats"]["n_steps"].mean())
+    print(f"{cost}; {steps:.0f} gradients a draw. {fit.diagnostics()}")
     verdict("peak MB", cost.peak_mb, at_most=2000)
 
 

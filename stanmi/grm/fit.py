@@ -131,7 +131,8 @@ class GRMFit(Fit):
         -------
         pandas.DataFrame
             The facet's labels, `mean`, `sd`, `lower` and `upper`, then the `count` of rows and the
-            `observed_average` of their item scores.
+            `observed_average` of their item scores. ``attrs["new_raters"]`` lists the raters of `data`
+            whom the fit does not know.
 
         Examples
         --------
@@ -155,7 +156,10 @@ class GRMFit(Fit):
         labels = pd.DataFrame({ROW: index.to_flat_index()}) if scored is None else scored.levels
         codes = np.arange(len(answers)) if scored is None else scored.codes
         counts = pd.DataFrame(tally(model.ordinal, answers, codes))
-        return pd.concat([labels, pd.concat(figures, ignore_index=True), counts], axis=1)
+        table = pd.concat([labels, pd.concat(figures, ignore_index=True), counts], axis=1)
+        if data is not None and model.rater and (known := rows.known.get(model.rater.name)) is not None:
+            table.attrs["new_raters"] = rows.facets[model.rater.name].index[known < 0].tolist()
+        return table
 
     def plausible_values(
         self, n: int = 20, *, facet: str | None = None, predictors: bool = True

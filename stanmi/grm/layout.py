@@ -141,7 +141,7 @@ class Layout:
         width = 0.4 * min(1, np.sqrt(500 / max(1, len(self.rows))))
         ratio = self.positive * np.exp(width * rng.uniform(-1, 1, len(self.positive))) / self.softness
         others = self.others + width / 2 * rng.uniform(-1, 1, len(self.others))
-        # Short numbers are quicker to hand to Stan, which a large model does dozens of times before it starts.
+        # Short numbers are quicker to hand to Stan, which happens dozens of times before the chains move.
         effects = rng.standard_normal(self.program.size - len(ratio) - len(others)).round(1)
         return np.concatenate([ratio + np.log(-np.expm1(-ratio)), others, effects])
 

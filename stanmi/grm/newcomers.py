@@ -54,7 +54,9 @@ class NewRows:
         known, characteristics = {}, {}
         for fitted in model.facets:
             facet = facets[fitted.name]
-            fresh = fitted.contains(score.facet)
+            # A new person's performances are new too, even if their numbers start again from 1.
+            nested = score.facet and fitted is not model.rater and fitted.is_constant(score.facet.codes)
+            fresh = fitted.contains(score.facet) or nested
             known[facet.name] = np.full(len(facet), -1) if fresh else facet.positions_in(fitted)
             if fitted.characteristics:
                 values = fitted.characteristics.centred(frame)

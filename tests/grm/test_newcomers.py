@@ -7,9 +7,12 @@ from scipy import stats
 from scipy.special import ndtr
 
 from stanmi import InputError
+from stanmi.grm import GRM
 from stanmi.grm.draws import Draws
 from stanmi.grm.newcomers import NewRows
 from stanmi.grm.scoring import Score
+from tests.grm import cases
+from tests.grm.conftest import quickly
 
 CHAINS = 1500
 PERSON, ROW = np.linspace(-7, 7, 57), np.linspace(-5, 5, 21)
@@ -87,7 +90,14 @@ def test_fitted_people_score_alike_as_newcomers(fit, study):
     assert new.person.tolist() == old.person.tolist()
     assert (abs(new["mean"] - old["mean"]) < 0.25 * old["sd"]).all()
     strangers = fit.scores(rows.assign(rater=np.arange(len(rows))))
+    assert (new.attrs["new_raters"], strangers.attrs["new_raters"]) == ([], list(range(48)))
     assert strangers["sd"].mean() > new["sd"].mean()
+
+
+def test_performances_of_new_people_are_new_whatever_their_labels():
+    data = cases.ratings().assign(essay=lambda frame: 2 * frame.person + frame.task)
+    fit = quickly(GRM("a + b + c ~ (1 | person) + (1 | essay)", data))
+    assert fit.scores(data).equals(fit.scores(data.assign(essay=data.essay + 100)))
 
 
 def test_bad_new_rows(fit, study):
