@@ -67,7 +67,7 @@ def test_bad_models(formula, options, message):
         ("rater", [4, 9], None, "'rater' has a missing label in rows 4 and 9"),
         ("rater", [4], " ", "missing label in row 4"),
         ("rater", [4], ".", "missing label in row 4"),
-        ("rater", [4], "r0 ", "differ only in case"),
+        ("rater", [4], "r0 ", "'R0' and 'r0 ', which differ only"),
         ("b", [6], 2.5, "'b' holds 2.5 .*row 6"),
         ("b", [6], 99, "missing="),
     ],

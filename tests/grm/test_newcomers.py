@@ -59,9 +59,8 @@ def test_known_raters(fit, draw):
     for _, own in rows.groupby("person"):
         densities.append(stats.norm.pdf(PERSON, 0, draw["person_sd"]))
         for row in own.itertuples():
-            effects = [
-                draw[f"rater_{part}"][[int(row.rater[1])]] for part in ("effect", "slope", "threshold")
-            ]
+            place = fit.model.rater.labels.index(row.rater.strip().upper())
+            effects = [draw[f"rater_{part}"][[place]] for part in ("effect", "slope", "threshold")]
             densities[-1] *= likelihood(draw, row[3:], *effects)[0]
     assert_scores(fit, draw, rows, densities)
 
