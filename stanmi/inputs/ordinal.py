@@ -111,14 +111,29 @@ def in_numeric_order(column: pd.Series, missing: Any) -> tuple[np.ndarray, list[
     return np.append(places, -1)[codes], [int(level) for level in levels]
 
 
+def usual_missing_codes(levels: np.ndarray) -> np.ndarray:
+    usual = levels == np.round(levels)
+    usual[usual] = [bool(USUAL_MISSING_CODE.fullmatch(f"{level:.0f}")) for level in levels[usual]]
+    return usual
+
+
+def suspect_missing_codes(levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Which of an item's sorted values look like missing codes: those far from the rest, and those apart."""
+    usual = usual_missing_codes(levels)
+    if usual.all():
+        return ~usual, ~usual
+    scale = levels[~usual]
+    distance, span = np.maximum(scale[0] - levels, levels - scale[-1]), np.ptp(scale)
+    only_negative = (levels < 0) & (scale[0] >= 0) & (len(scale) > 1)
+    far = (distance > max(2 * span, 4)) | (only_negative & (distance > 4))
+    apart = (distance >= max(span / 2, 3)) | (only_negative & (distance >= 2))
+    return usual & far, usual & apart
+
+
 def stray_codes(levels: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, bool]:
     """Which of an item's codes lie apart from its scale, and whether they are too far out to belong."""
-    usual = np.array([bool(USUAL_MISSING_CODE.fullmatch(f"{level:.0f}")) for level in levels])
-    if not usual.all():
-        scale = levels[~usual]
-        distance = np.maximum(scale[0] - levels, levels - scale[-1])
-        if (far := usual & (distance > max(2 * np.ptp(scale), 4))).any():
-            return far, True
+    if (far := suspect_missing_codes(levels)[0]).any():
+        return far, True
     widest = int(np.diff(levels).argmax())
     below = np.arange(len(levels)) <= widest
     bulk = below if counts[below].sum() >= counts[~below].sum() else ~below
@@ -126,7 +141,8 @@ def stray_codes(levels: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, boo
     if bulk.sum() > 1 and gap > 10 * np.ptp(levels[bulk]):
         return ~bulk, True
     unbroken = bulk.sum() > 1 and np.ptp(levels[bulk]) == bulk.sum() - 1
-    return ~bulk & (unbroken and usual[~bulk].all() and gap >= (2 if levels[0] < 0 else 3)), False
+    usual = usual_missing_codes(levels[~bulk]).all()
+    return ~bulk & (unbroken and usual and gap >= (2 if levels[0] < 0 else 3)), False
 
 
 def check_stray_codes(frame: pd.DataFrame, items: OrdinalItems) -> None:
@@ -152,3 +168,16 @@ def check_stray_codes(frame: pd.DataFrame, items: OrdinalItems) -> None:
             f"In {listing(doubtful)}, {listing(codes_found)} stands apart from the other codes and is "
             f"fitted as a category. {MISSING_HINT}"
         )
+
+
+def require_no_missing_codes(items: list[Any], values: np.ndarray) -> None:
+    """Refuse a code such as -99 among continuous answers, which are the columns of `values`."""
+    for item, column in zip(items, values.T, strict=True):
+        levels = np.unique(column[~np.isnan(column)])
+        # A lone 8 or 9 among small numbers may well be a count.
+        if (far := suspect_missing_codes(levels)[0] & ~np.isin(levels, (8, 9))).any():
+            raise InputError(
+                f"Item {quote(item)} holds {listing(levels[far].astype(int))}, far outside its other values "
+                f"({levels[~far][0]:g} to {levels[~far][-1]:g}). {MISSING_HINT} If it is a real score, "
+                "change the item's units."
+            )
