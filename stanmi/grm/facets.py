@@ -162,10 +162,16 @@ def require_constant(facet: Facet, values: np.ndarray, names: list[str]) -> None
 def guess_rater(facets: list[Facet]) -> Facet | None:
     simple = [facet for facet in facets if len(facet.term.columns) == 1]
     others = [facet for facet in simple if not PERSON_WORDS.search(key(facet.name))]
+
+    def crosses_the_rest(facet: Facet) -> bool:
+        # Essays lie within persons, and persons within schools; raters do neither.
+        rest = [other for other in simple if other is not facet]
+        return not any(facet.is_constant(other.codes) or other.is_constant(facet.codes) for other in rest)
+
     candidates = [
         *(facet for facet in simple if RATER_WORDS.search(key(facet.name))),
         *(facet for facet in others if facet.term.item_effects),
-        *(others[::-1] if len(simple) > 1 else []),
+        *(facet for facet in others[::-1] if len(simple) > 1 and crosses_the_rest(facet)),
     ]
     return candidates[0] if candidates else None
 
