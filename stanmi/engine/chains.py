@@ -14,7 +14,7 @@ from stanmi.engine.stan import Output, Program, Stan
 from stanmi.errors import flag, number_between, whole_number
 
 DEPTH = 10
-# A chain runs in pieces of about this many parameter values, which bounds the text that is held at once.
+# A hierarchical program runs in pieces of about this many parameter values, to bound the text held at once.
 PIECE_NUMBERS = 2_500_000
 # From a stage of warm-up, each chain gives the next metric about this many values, and at least 40 draws.
 LEARNING_NUMBERS = 500_000
@@ -157,7 +157,7 @@ class Chains:
             dense, diagonal = metric.unpack(inverse_metric, block)
             inverse_metric, basis = np.append(np.ones(block), diagonal), np.linalg.cholesky(dense)
             based = Stan(replace(program, data={**program.data, "basis": basis}))
-        longest = thin * -(-max(50, PIECE_NUMBERS // program.size) // thin)
+        longest = thin * -(-max(50, PIECE_NUMBERS // program.size) // thin) if block else iterations
         ends, step_sizes = self.points.copy(), np.empty((len(self.points), iterations))
         columns: list[str] = []
         values, lock = np.empty(0), threading.Lock()
