@@ -5,12 +5,14 @@ from stanmi.comparison.sequences import invariance_ladder, prior_sensitivity
 from stanmi.comparison.table import bayes_factor, compare
 from stanmi.dcm import DCM, fit_dcm
 from stanmi.errors import ConvergenceWarning, InputError, InputWarning, SamplingError
+from stanmi.grm import GRM, compare_scores, fit_grm
 from stanmi.levels import LinkageLevels, fit_linkage_levels, score_linkage_levels
 from stanmi.linking import align, compare_means, fit_joint, haberman
 
 __all__ = [
     "CFA",
     "DCM",
+    "GRM",
     "ConvergenceWarning",
     "InputError",
     "InputWarning",
@@ -20,8 +22,10 @@ __all__ = [
     "bayes_factor",
     "compare",
     "compare_means",
+    "compare_scores",
     "fit_cfa",
     "fit_dcm",
+    "fit_grm",
     "fit_joint",
     "fit_linkage_levels",
     "haberman",
