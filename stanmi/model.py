@@ -2,7 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
@@ -90,6 +90,12 @@ class Model(ABC, Generic[F]):
             if name in SETTINGS:
                 raise InputError(f"{name!r} is a sampling option: pass it to the model's `fit`.")
             raise unknown("option", name, [*options, *SETTINGS])
+        for name, value in options.items():
+            # `update` would find it used up, and quietly fit another model.
+            if isinstance(value, Iterator):
+                raise InputError(
+                    f"`{name}` is a {type(value).__name__}, which can be read only once. Pass a list."
+                )
         self.scope = data if isinstance(data, Scope) else Scope(data)
         self.options = snapshot(options)
         self.cautions: list[str] = []

@@ -148,6 +148,7 @@ ERRORS = [
     ({"hierarchy": "A B"}, "no arrow"),
     ({"hierarchy": "A -> "}, "name is missing"),
     ({"hierarchy": {"A": "B"}}, "pairs"),
+    ({"hierarchy": zip("AB", "BC", strict=True)}, "read only once"),
     ({"strict": True}, "needs `hierarchy`"),
     ({"strict": "yes", "hierarchy": "A -> B"}, "True or False"),
     ({"q": Q.mul(Q.index != "E7", axis=0)}, "Item 'E7' measures no attribute"),
