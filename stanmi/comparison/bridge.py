@@ -5,19 +5,19 @@ prior on the part that it keeps, which multiplies the density by the number of m
 """
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from scipy.linalg import solve_triangular
 from scipy.optimize import brentq
 from scipy.special import log_expit, logsumexp
 
 from stanmi.comparison.criteria import Estimate, caveat, fit_problems
+from stanmi.comparison.proposal import Proposal
 from stanmi.engine.chains import Chains, progress_bar
-from stanmi.engine.metric import from_draws
 from stanmi.engine.stan import Stan
 from stanmi.errors import InputError, SamplingError, choice, number_between, whole_number
 from stanmi.mixing import mean_ess
+from stanmi.tables import evenly
 
 if TYPE_CHECKING:
     from stanmi.fit import Fit
@@ -28,6 +28,9 @@ MOST_DIMENSIONS = 4000
 LARGEST_SOUND_ERROR, LARGEST_ERROR = 0.2, 0.5
 # The chains are doubled in length at most this many times.
 DOUBLINGS = 2
+PROPOSALS_PER_DRAW = (1, 2, 4, 8)
+# Warping is tried on this many draws.
+WARP_TRIAL, WARP_GAIN = 300, 0.8
 
 
 @dataclass(frozen=True, repr=False)
@@ -78,43 +81,56 @@ def solve_bridge(at_posterior: np.ndarray, at_proposal: np.ndarray) -> tuple[flo
     return float(log_ml), float(np.sqrt(variance))
 
 
-class Bridge:
-    """A normal proposal fitted to the first half of each chain, bridged to the second half.
+class Evaluated(NamedTuple):
+    """Posterior draws with their log densities and gradients. Each begins with (chain, draw)."""
 
-    With `warp` the target is averaged with its reflection about the proposal's mean (Warp-III of Meng &
+    points: np.ndarray
+    log_density: np.ndarray
+    gradients: np.ndarray
+
+    @classmethod
+    def of(cls, stan: Stan, points: np.ndarray) -> "Evaluated":
+        log_density, gradients = stan.log_density(points.reshape(-1, points.shape[-1]))
+        return cls(points, log_density.reshape(points.shape[:2]), gradients.reshape(points.shape))
+
+
+class Bridge:
+    """A proposal fitted to one part of each chain, bridged to the next part.
+
+    With `warp` the target is averaged with its reflection about the proposal's centre (Warp-III of Meng &
     Schilling, 2002), which removes skew at twice the evaluations.
     """
 
-    def __init__(self, stan: Stan, points: np.ndarray, method: str, rng: np.random.Generator) -> None:
+    def __init__(
+        self, stan: Stan, fitting: Evaluated, held: Evaluated, method: str, rng: np.random.Generator
+    ) -> None:
         self.stan, self.rng = stan, rng
-        fitting, held = (half.reshape(-1, points.shape[-1]) for half in np.array_split(points, 2, axis=1))
-        # Gradients sharpen both moments: an error in the covariance costs overlap in every dimension.
-        gradients = stan.log_density(fitting)[1]
-        covariance = np.diag(from_draws(fitting, gradients, np.ones(points.shape[-1])))
-        for _ in range(2):
-            covariance = from_draws(fitting, gradients, covariance)
-        self.mean = fitting.mean(axis=0) + covariance @ gradients.mean(axis=0)
-        self.root = np.linalg.cholesky(covariance)
-        standard = solve_triangular(self.root, (held - self.mean).T, lower=True).T
-        ratios = self._log_ratios(standard, warp=method != "normal")
-        # Warping pays if it narrows the ratios by more than its second evaluation would.
-        self.warp = method == "warp" or (method == "auto" and ratios[1].var() < 0.8 * ratios[0].var())
-        self.at_posterior = ratios[int(self.warp)].reshape(len(points), -1)
-        self.at_proposal = np.empty(0)
+        points = held.points.reshape(-1, stan.program.size)
+        self.proposal = Proposal(fitting.points, fitting.gradients, points)
+        standard = self.proposal.standard(points)
+        ratios = held.log_density.ravel() - self.proposal.at(standard)[1]
+        self.warp = method == "warp"
+        if method == "auto":
+            # Warping pays if it narrows the ratios by more than its second evaluation would.
+            few = evenly(len(ratios), WARP_TRIAL)
+            self.warp = bool(self._warped(ratios[few], standard[few]).var() < WARP_GAIN * ratios[few].var())
+        ratios = self._warped(ratios, standard) if self.warp else ratios
+        self.at_posterior, self.at_proposal = ratios.reshape(held.log_density.shape), np.empty(0)
 
-    def _log_ratios(self, standard: np.ndarray, warp: bool) -> list[np.ndarray]:
-        log_proposal = -0.5 * (standard**2 + np.log(2 * np.pi)).sum(axis=1) - np.log(np.diag(self.root)).sum()
-        offsets = standard @ self.root.T
-        plain = self.stan.log_density(self.mean + offsets)[0] - log_proposal
-        if not warp:
-            return [plain]
-        reflected = self.stan.log_density(self.mean - offsets)[0] - log_proposal
-        return [plain, np.logaddexp(plain, reflected) - np.log(2)]
+    def _log_ratios(self, standard: np.ndarray) -> np.ndarray:
+        points, log_proposal = self.proposal.at(standard)
+        return self.stan.log_density(points)[0] - log_proposal
+
+    def _warped(self, ratios: np.ndarray, standard: np.ndarray) -> np.ndarray:
+        return np.logaddexp(ratios, self._log_ratios(-standard)) - np.log(2)
 
     def estimate(self, proposals_per_draw: int) -> tuple[float, float]:
         while len(self.at_proposal) < proposals_per_draw * self.at_posterior.size:
-            standard = self.rng.standard_normal((self.at_posterior.size, len(self.mean)))
-            self.at_proposal = np.append(self.at_proposal, self._log_ratios(standard, self.warp)[-1])
+            standard = self.rng.standard_normal((self.at_posterior.size, self.stan.program.size))
+            ratios = self._log_ratios(standard)
+            self.at_proposal = np.append(
+                self.at_proposal, self._warped(ratios, standard) if self.warp else ratios
+            )
         return solve_bridge(self.at_posterior, self.at_proposal)
 
 
@@ -148,23 +164,30 @@ def marginal_likelihood(
     )
     points, problems = fit.idata["unconstrained_posterior"]["point"].to_numpy(), fit_problems(fit)
     with Stan(program) as stan:
+        fitting, held = (
+            Evaluated.of(stan, model.bridge_points(half)) for half in np.array_split(points, 2, 1)
+        )
         for doublings_left in range(DOUBLINGS, -1, -1):
-            bridge = Bridge(stan, model.bridge_points(points), method, rng)
-            # A proposal draw costs one gradient and a posterior draw dozens, so proposals are added first.
-            for proposals_per_draw in (2, 4):
-                log_ml, mcse = bridge.estimate(proposals_per_draw)
-                if mcse <= tolerance:
+            bridge = Bridge(stan, fitting, held, method, rng)
+            # A proposal draw costs one gradient and a posterior draw dozens, so proposals are added first, if
+            # they could suffice. The error falls with about the fourth root of their number.
+            for per_draw in PROPOSALS_PER_DRAW:
+                log_ml, mcse = bridge.estimate(per_draw)
+                out_of_reach = mcse * (per_draw / PROPOSALS_PER_DRAW[-1]) ** 0.25 > tolerance
+                if mcse <= tolerance or (out_of_reach and (doublings_left or per_draw >= 4)):
                     break
             if mcse <= tolerance or not doublings_left:
                 break
-            points, divergences = _longer_chains(fit, points, rng)
+            fitting = Evaluated(*(np.hstack(parts) for parts in zip(fitting, held, strict=True)))
+            points, divergences = _further_draws(fit, points[:, -1], fitting.points.shape[1], rng)
+            held = Evaluated.of(stan, model.bridge_points(points))
             if divergences > points.shape[0] * points.shape[1] / 1000:
                 problems = (*problems[:1], "the further draws had divergences")
     if not mcse <= LARGEST_ERROR:
         raise SamplingError(
             f"The marginal likelihood cannot be estimated well enough to use: its error is still {mcse:.2f} "
-            f"after {points.shape[1]:,} draws a chain in {program.size:,} dimensions. Fit with more `draws`, "
-            "or compare by loo() or kfold()."
+            f"after {fitting.points.shape[1] + held.points.shape[1]:,} draws a chain in {program.size:,} "
+            "dimensions. Fit with more `draws`, or compare by loo() or kfold()."
         )
     if mcse > max(tolerance, LARGEST_SOUND_ERROR):
         problems += (f"the bridge's error stayed at {mcse:.2f}, so fit with more `draws`",)
@@ -172,11 +195,13 @@ def marginal_likelihood(
     return MarginalLikelihood(log_ml, mcse, "warp" if bridge.warp else "normal", *sizes, problems=problems)
 
 
-def _longer_chains(fit: "Fit", points: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, int]:
-    """The chains continued to twice their length, and the divergences on the way. The fit is unchanged."""
-    program = fit.model.program().for_chains(len(points))
+def _further_draws(
+    fit: "Fit", ends: np.ndarray, draws: int, rng: np.random.Generator
+) -> tuple[np.ndarray, int]:
+    """The chains continued from their `ends`, and the divergences on the way. The fit is unchanged."""
+    program = fit.model.program().for_chains(len(ends))
     step_size = float(fit.idata["sample_stats"].to_dataset()["step_size"][0, -1])
     with Stan(program) as stan, progress_bar(fit.settings.progress) as bar:
-        chains = Chains(stan, points[:, -1], rng, bar, fit.inverse_metric, step_size)
-        more = chains.draw(max(500, points.shape[1]), "Sampling on for the bridge")
-    return np.concatenate([points, more.points(program)], axis=1), int(more["divergent__"].sum())
+        chains = Chains(stan, ends, rng, bar, fit.inverse_metric, step_size)
+        more = chains.draw(max(500, draws), "Sampling on for the bridge")
+    return more.points(program), int(more["divergent__"].sum())
