@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg.lapack import dposv
 
 from stanmi.linking.losses import Loss
 from stanmi.linking.objectives import Objective
@@ -16,6 +15,7 @@ MOST_STEPS = 500
 COLLAPSES_BELOW = 0.25
 # Stop when a step promises less than this share of the objective.
 ROUGH, FINE = 1e-5, 1e-11
+RIDGE = 1e-12
 
 
 class Minima(NamedTuple):
@@ -75,7 +75,9 @@ def descend(objective: Objective, starts: np.ndarray, loss: Loss, tolerance: flo
     for _ in range(MOST_STEPS):
         steps = np.empty((len(active), points.shape[1]))
         for row, b in enumerate(active):
-            steps[row], caution[b] = step(here.gradient[b], here.hessian[b], here.bound[b], caution[b])
+            steps[row], caution[b] = step(
+                objective, here.gradient[b], here.hessian[b], here.bound[b], caution[b]
+            )
         promise = np.einsum("bp,bp->b", steps, here.gradient[active])
         # Far from a minimum the loss can be almost flat, and a full step would overflow the SDs.
         if objective.slopes is None:
@@ -100,13 +102,13 @@ def descend(objective: Objective, starts: np.ndarray, loss: Loss, tolerance: flo
 
 
 def step(
-    gradient: np.ndarray, hessian: np.ndarray, bound: np.ndarray, caution: float
+    objective: Objective, gradient: np.ndarray, hessian: np.ndarray, bound: np.ndarray, caution: float
 ) -> tuple[np.ndarray, float]:
     """The step for the least caution, from the one given, at which the blend is positive definite."""
     while caution < 1:
-        _, solution, failed = dposv(hessian + caution * (bound - hessian), gradient)
-        if not failed:
+        if (solution := objective.solve(hessian + caution * (bound - hessian), gradient)) is not None:
             return solution, caution
         caution = 2 * caution + 0.05
-    _, solution, failed = dposv(bound, gradient)
-    return (np.linalg.lstsq(bound, gradient)[0] if failed else solution) / caution, caution
+    # Where a group is far from all the rest, a nearly bounded loss leaves even the bound singular.
+    solution = objective.solve(bound + RIDGE * bound.max() * objective.identity(), gradient)
+    return (0 * gradient if solution is None else solution / caution), caution

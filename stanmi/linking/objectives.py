@@ -12,15 +12,22 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg.blas import dsyrk
+from scipy.linalg.lapack import dposv
 
 from stanmi.linking.losses import Loss
 
 # A loading this many times its item's median, or this many times smaller, is far from it.
 FAR = 1.5
+# An item's common value starts from the best of this many of its cells. Trying all would be quadratic.
+MOST_CENTRES = 32
 
 
 class Local(NamedTuple):
-    """An objective near a batch of points. `bound` stands in for the Hessian, and is positive definite."""
+    """An objective near a batch of points. `bound` stands in for the Hessian, and is positive definite.
+
+    Both are stored as `Objective.solve` takes them.
+    """
 
     value: np.ndarray
     gradient: np.ndarray
@@ -55,6 +62,13 @@ class Objective(ABC):
     @abstractmethod
     def group_costs(self, points: np.ndarray, moved: np.ndarray, loss: Loss) -> np.ndarray:
         """(group, batch): what each group would contribute if its cells alone were `moved`."""
+
+    def identity(self) -> np.ndarray:
+        return np.eye(len(self.values) - 1)
+
+    def solve(self, matrix: np.ndarray, gradient: np.ndarray) -> np.ndarray | None:
+        """Newton's step, or None if the matrix is not positive definite."""
+        return _solve(matrix, gradient)
 
     def points(self, shifts: np.ndarray, loss: Loss) -> np.ndarray:
         """Parameters for shifts of shape (group, batch)."""
@@ -108,11 +122,33 @@ class Objective(ABC):
         return replace(self, values=values, slopes=slopes)
 
 
+def _solve(matrix: np.ndarray, vector: np.ndarray) -> np.ndarray | None:
+    """Reads only the upper triangle."""
+    _, solution, failed = dposv(matrix, vector)
+    return None if failed else solution
+
+
+def _solve_bordered(matrix: np.ndarray, down: np.ndarray, across: np.ndarray) -> list[np.ndarray] | None:
+    """The unknowns of the rows and of the columns of a system stored as `Common`'s. Rows are eliminated."""
+    if not matrix[:-1, -1].min() > 0:
+        return None
+    root = matrix[:-1, -1] ** -0.5
+    between, down = matrix[:-1, :-1] * root[:, None], down * root
+    rest = _solve(
+        dsyrk(-1, between.T, 1, np.diag(matrix[-1, :-1])), across - np.einsum("r,rc", down, between)
+    )
+    return None if rest is None else [root * (down - np.einsum("rc,c", between, rest)), rest]
+
+
+def _ranked(cells: np.ndarray, present: np.ndarray, ranks: np.ndarray) -> np.ndarray:
+    """For each row of `ranks`, the cell of that rank in each item, among the groups that are present."""
+    return np.sort(np.where(present[..., None], cells, np.inf), axis=0)[ranks, np.arange(present.shape[1])]
+
+
 def medians(cells: np.ndarray, present: np.ndarray) -> np.ndarray:
     """Over the first axis, which is groups, leaving out the (group, item) cells that are not present."""
-    ordered = np.sort(np.where(present[..., None], cells, np.inf), axis=0)
-    counts, items = present.sum(axis=0), np.arange(present.shape[1])
-    return (ordered[(counts - 1) // 2, items] + ordered[counts // 2, items]) / 2
+    counts = present.sum(axis=0)
+    return _ranked(cells, present, np.array([counts - 1, counts]) // 2).mean(axis=0)
 
 
 class Pairs(NamedTuple):
@@ -184,12 +220,13 @@ class Pairwise(Objective):
 class Common(Objective):
     """Haberman linking: the loss of each cell's distance from its item's common value.
 
-    The parameters are the shifts and then the common values.
+    The parameters are the shifts and then the common values. Neither kind meets its own, so a Hessian is
+    stored as (shifts, items), with the shifts' diagonal as a last column and the items' as a last row.
     """
 
     @property
     def size(self) -> int:
-        return sum(self.weights.shape) ** 2 // 4
+        return self.weights.size
 
     def local(self, points: np.ndarray, loss: Loss) -> Local:
         assert self.slopes is not None
@@ -199,24 +236,35 @@ class Common(Objective):
         pull = weight * residuals
         gradient = -np.vstack([(pull[1:] * slopes).sum(axis=1), pull.sum(axis=0)])
 
-        matrices = np.zeros((2, *points.shape, points.shape[1]))
-        diagonal = np.arange(points.shape[1])
+        matrices = np.zeros((2, len(points), shifted + 1, len(self.weights.T) + 1))
         for matrix, bends in zip(matrices, (curvature, weight), strict=True):
             between = bends[1:] * slopes
-            matrix[:, :shifted, shifted:] = between.transpose(2, 0, 1)
-            matrix[:, shifted:, :shifted] = between.T
-            matrix[:, diagonal, diagonal] = np.vstack([(between * slopes).sum(axis=1), bends.sum(axis=0)]).T
+            matrix[:, :-1, :-1] = between.transpose(2, 0, 1)
+            matrix[:, :-1, -1], matrix[:, -1, :-1] = (between * slopes).sum(axis=1).T, bends.sum(axis=0).T
         return Local(value.sum(axis=(0, 1)), gradient.T, *matrices)
 
+    def identity(self) -> np.ndarray:
+        return np.pad(np.zeros_like(self.weights[1:], float), (0, 1), constant_values=1)
+
+    def solve(self, matrix: np.ndarray, gradient: np.ndarray) -> np.ndarray | None:
+        """The more numerous kind is eliminated, so the work grows only in proportion to it."""
+        shifts, items = gradient[: len(matrix) - 1], gradient[len(matrix) - 1 :]
+        if len(shifts) >= len(items):
+            parts = _solve_bordered(matrix, shifts, items)
+            return None if parts is None else np.concatenate(parts)
+        parts = _solve_bordered(matrix.T, items, shifts)
+        return None if parts is None else np.concatenate(parts[::-1])
+
     def points(self, shifts: np.ndarray, loss: Loss) -> np.ndarray:
-        free = super().points(shifts, loss)
+        free, present = super().points(shifts, loss), self.weights > 0
         cells = self.cells(self.shifts(free))
         if loss.convex:
-            return np.hstack([free, medians(cells, self.weights > 0).T])
+            return np.hstack([free, medians(cells, present).T])
         # A sharp loss is least at one of the cells themselves.
-        costs = np.array([np.einsum("gib,gi->ib", loss(cells - row), self.weights) for row in cells])
-        costs[self.weights == 0] = np.inf
-        return np.hstack([free, np.take_along_axis(cells, costs.argmin(axis=0)[None], axis=0)[0].T])
+        ranks = np.linspace(0, present.sum(axis=0) - 1, min(len(cells), MOST_CENTRES)).round().astype(int)
+        options = _ranked(cells, present, ranks)
+        costs = np.array([np.einsum("gib,gi->ib", loss(cells - row), self.weights) for row in options])
+        return np.hstack([free, np.take_along_axis(options, costs.argmin(axis=0)[None], axis=0)[0].T])
 
     def centres(self, points: np.ndarray) -> np.ndarray:
         return points[:, len(self.values) - 1 :].T

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from stanmi.executors import Workers
-from stanmi.linking import search
+from stanmi.linking import objectives, search
 from stanmi.linking.losses import Loss
 from stanmi.linking.newton import minimise
 from stanmi.linking.objectives import Common, Pairwise
@@ -28,6 +28,25 @@ def slow_value(objective, point, power):
     )
 
 
+def dense(objective, matrix):
+    if isinstance(objective, Pairwise):
+        return matrix
+    between = matrix[:-1, :-1]
+    return np.block([[np.diag(matrix[:-1, -1]), between], [between.T, np.diag(matrix[-1, :-1])]])
+
+
+@pytest.mark.parametrize("shape", [(2, 1), (2, 6), (4, 3), (7, 2)])
+def test_a_haberman_step_solves_the_whole_system(shape):
+    rng = np.random.default_rng(0)
+    values, slopes, weights = rng.uniform(0.5, 1, (3, *shape, 1))
+    objective, size = Common(values, slopes, weights[..., 0]), sum(shape) - 1
+    _, [gradient], _, [bound] = objective.local(rng.normal(size=(1, size)), Loss(0.5, 0.01))
+    np.testing.assert_allclose(dense(objective, bound) @ objective.solve(bound, gradient), gradient)
+    np.testing.assert_array_equal(dense(objective, objective.identity()), np.eye(size))
+    least = np.linalg.eigvalsh(dense(objective, bound))[0]
+    assert objective.solve(bound - 1.01 * least * objective.identity(), gradient) is None
+
+
 @pytest.mark.parametrize("power", [0, 0.25, 0.5, 1, 2])
 @pytest.mark.parametrize(("kind", "linear"), [(Pairwise, False), (Pairwise, True), (Common, True)])
 def test_value_and_derivatives_equal_the_slow_version(kind, linear, power):
@@ -41,8 +60,10 @@ def test_value_and_derivatives_equal_the_slow_version(kind, linear, power):
 
     assert here.value[0] == pytest.approx(slow_value(objective, point, power), rel=1e-12)
     np.testing.assert_allclose(here.gradient[0], (above.value - below.value) / 2e-6, atol=1e-6)
-    np.testing.assert_allclose(here.hessian[0], (above.gradient - below.gradient) / 2e-6, atol=1e-5)
-    assert np.linalg.eigvalsh(here.bound[0]).min() > 0
+    np.testing.assert_allclose(
+        dense(objective, here.hessian[0]), (above.gradient - below.gradient) / 2e-6, atol=1e-5
+    )
+    assert np.linalg.eigvalsh(dense(objective, here.bound[0])).min() > 0
 
 
 @pytest.mark.parametrize(("kind", "starts"), [(Pairwise, 20), (Common, 100)])
@@ -93,3 +114,12 @@ def test_some_of_many_anchors_find_the_minima_that_all_do(monkeypatch):
         some = tracked(objective, loss, 20, workers).lowest
         monkeypatch.setattr(search, "MOST_ANCHORS", 80)
         np.testing.assert_allclose(some.values, tracked(objective, loss, 20, workers).lowest.values, 1e-6)
+
+
+def test_some_of_many_cells_start_the_common_values_as_well_as_all(monkeypatch):
+    rng, loss = np.random.default_rng(0), Loss(0.5, 0.001)
+    values = 0.6 * (rng.random((80, 6, 1)) < 0.4) + rng.normal(0, 0.05, (80, 6, 1))
+    objective = Common(values, np.ones(values.shape), 1.0 * (rng.random((80, 6)) < 0.9))
+    some = lowest(objective, loss, 100).values
+    monkeypatch.setattr(objectives, "MOST_CENTRES", 80)
+    np.testing.assert_allclose(some, lowest(objective, loss, 100).values, 1e-9)
