@@ -133,12 +133,17 @@ class CFA(Model[CFAFit]):
         self.rows = Rows(items.values, group, x - self.predictor_centre)
         if items.ordinal:
             self.patterns = self.patterns_of(self.rows)
+            pattern = self.patterns.of_row
+        else:
+            # Rows of one group and booklet share their precision at each draw, so they are kept together.
+            self.row_of_pattern = np.lexsort([*np.packbits(given, axis=1).T, group])
+            pattern = self.row_of_pattern.argsort()
         self.observations = Observations(
             unit="person",
             responses=pd.DataFrame(items.values, frame.index, pd.Index(items.names)),
             kinds=[f"{n + 1} categories" if n else "continuous" for n in items.n_thresholds],
             labels=self.groups.frame(frame.index),
-            pattern=self.patterns.of_row if items.ordinal else np.arange(len(frame)),
+            pattern=pattern,
             weights=row_weights,
         )
 
@@ -242,7 +247,7 @@ class CFA(Model[CFAFit]):
 
     def log_likelihood(self, posterior: xr.Dataset, patterns: np.ndarray) -> np.ndarray:
         if not self.items.ordinal:
-            return normal.log_likelihood(self.values(posterior), self.rows, patterns)
+            return normal.log_likelihood(self.values(posterior), self.rows, self.row_of_pattern[patterns])
         self._require_accuracy()
         return self.rule.log_likelihood(self.values(posterior), self.patterns, patterns)
 
