@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from scipy.optimize import brentq
+import scipy
 from scipy.special import log_expit, logsumexp
 
 from stanmi.comparison.criteria import Estimate, caveat, fit_problems
@@ -74,7 +74,7 @@ def solve_bridge(at_posterior: np.ndarray, at_proposal: np.ndarray) -> tuple[flo
         return np.nan, np.inf
     # The imbalance falls steadily, so bracketing its root cannot fail to converge as iterating can.
     seen = np.append(at_posterior, at_proposal.max())
-    log_ml = brentq(imbalance, seen.min() - 50, seen.max() + 50, xtol=1e-8)
+    log_ml = scipy.optimize.brentq(imbalance, seen.min() - 50, seen.max() + 50, xtol=1e-8)
     proposal, posterior = (np.exp(terms - terms.max()) for terms in log_terms(log_ml))
     variance = proposal.var() / proposal.mean() ** 2 / proposal.size
     variance += posterior.var() / posterior.mean() ** 2 / effective(posterior)

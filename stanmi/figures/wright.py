@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import isotonic_regression
+import scipy
 
 from stanmi.figures import canvas
 from stanmi.figures.canvas import BLUE, CHARACTER, GREEN, PALE, VERMILION, dots
@@ -83,7 +83,7 @@ def _named(axes: "Axes", locations: pd.Series, bins: np.ndarray) -> None:
     """Names are moved as little as will keep them a line apart, which is an isotonic regression."""
     apart = (bins[1] - bins[0]) * np.arange(len(locations))
     lowest, highest = (bins[0] + bins[1]) / 2, (bins[-2] + bins[-1]) / 2 - apart[-1]
-    heights = isotonic_regression(locations.to_numpy() - apart).x.clip(lowest, highest) + apart
+    heights = scipy.optimize.isotonic_regression(locations.to_numpy() - apart).x.clip(lowest, highest) + apart
     for name, location, height in zip(_names(locations), locations, heights, strict=True):
         axes.plot([0.1, 0.3], [location, height], color=PALE, linewidth=0.5)
         axes.text(0.32, height, name, va="center", size=7)

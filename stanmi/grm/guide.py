@@ -7,7 +7,7 @@ scale, where a trait reaches the items through `direction`, and takes time in pr
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import nnls
+import scipy
 from scipy.special import ndtri, softmax
 
 from stanmi.grm.facets import combine
@@ -159,7 +159,7 @@ class Guide:
             products[f] = _over_pairs(own, scaled * values)
             shared[f] = [_over_pairs(combine([own, other], self.n_rows), scaled) for other in self.levels]
         size = np.diag(shared) + 1e-9
-        return nnls(shared / size[:, None], products / size)[0]
+        return scipy.optimize.nnls(shared / size[:, None], products / size)[0]
 
     def _backfit(self, values: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
         effects = [np.zeros(n) for n in self.n_levels]
