@@ -1,8 +1,9 @@
-"""Times every public call: python -m benchmarks.calls [FAMILY...] [--part usual growth shapes] [--seed N]
+"""Times every public call: python -m benchmarks.calls [FAMILY...] [--part PART...] [--seed N]
 
-`usual` takes default fits of a small and a usual input. `growth` takes short fits of the usual input and of
-ten times its size in each direction. `shapes` takes default fits of awkward inputs. Each input has a process
-of its own, and each timing is appended to --out.
+`usual` takes default fits of a small and a usual input. `growth` gives each call a fixed amount of
+sampling, on the usual input and on ten times its size in each direction. `large` takes default fits of
+those tenfold inputs, for the two calls that sample until they are accurate. `shapes` takes default fits of
+awkward inputs. Each input has a process of its own, and each timing is appended to --out.
 """
 
 import argparse
@@ -15,6 +16,7 @@ import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -23,9 +25,13 @@ import pandas as pd
 import stanmi
 from benchmarks.inputs import FAMILIES
 from benchmarks.measure import machine, measured, verdict
+from stanmi.comparison import bridge
 
+PARTS = ["usual", "growth", "large", "shapes"]
 SHORT = {"chains": 2, "draws": 200}
-# Calls that sample again cost a number of fits, so they are timed on the small inputs alone.
+# Beside a short fit the bridge makes one pass, whatever its error.
+ONE_PASS = {"DOUBLINGS": 0, "PROPOSALS_PER_DRAW": (1,), "LARGEST_ERROR": np.inf}
+# These cost a number of fits, so the awkward shapes go without them.
 REFITS = {"update", "kfold", "invariance_ladder", "prior_sensitivity", "simulation_study", "bayes_factor"}
 # These work through every row at every draw, or write a file, so the limit on tables is not theirs.
 NOT_TABLES = {"fit", "loo", "waic", "dic", "marginal_likelihood", "compare", "add_log_likelihood", "report"}
@@ -52,7 +58,7 @@ def methods(owner, given, prefix=""):
             yield prefix + name, partial(getattr(owner, name), *given.get(name, ()))
 
 
-def calls(fit, study, folder):
+def calls(fit, study, folder, short):
     rows, model = study.rows, fit.model
     given = {
         "save": [folder / "fit.nc"],
@@ -68,9 +74,9 @@ def calls(fit, study, folder):
     yield "scores(new rows)", partial(fit.scores, rows.head(len(rows) // 2))
     yield "prior_predictive", partial(model.prior_predictive, seed=1)
     yield "compare", partial(stanmi.compare, {"a": fit, "b": fit}, ["loo", "dic"])
-    yield "bayes_factor", lambda: stanmi.bayes_factor(fit, fit.update(seed=2))
-    yield "invariance_ladder", partial(stanmi.invariance_ladder, fit)
-    yield "prior_sensitivity", partial(stanmi.prior_sensitivity, fit)
+    yield "bayes_factor", partial(stanmi.bayes_factor, fit, stanmi.load(folder / "fit.nc"))
+    yield "invariance_ladder", partial(stanmi.invariance_ladder, fit, ["dic"] if short else None)
+    yield "prior_sensitivity", partial(stanmi.prior_sensitivity, fit, [0.5] if short else None)
     if isinstance(model, stanmi.CFA) and not model.items.ordinal:
         yield "simulation_study", partial(stanmi.simulation_study, (model, {"loading": 0.7}), replications=4)
     if isinstance(model, stanmi.GRM):
@@ -108,13 +114,17 @@ def timed(name, call):
         try:
             if hasattr(result := call(), "savefig"):
                 result.savefig(io.BytesIO(), format="png")
+            if isinstance(result, bridge.MarginalLikelihood):
+                note = f"error {result.mcse:.3f}, {result.posterior_draws} + {result.proposal_draws} draws"
         except (stanmi.InputError, stanmi.SamplingError) as error:
             result, note = None, f"refused: {str(error)[:60]}"
     return result, {"call": name, **vars(cost), "note": note}
 
 
-def run(family, label, sizes, settings, seed, folder):
+def run(family, part, sizes, seed, folder):
     warnings.simplefilter("ignore")
+    settings = SHORT if part == "growth" else {}
+    vars(bridge).update(ONE_PASS if settings else {})
     rng = np.random.default_rng(seed)
     if family == "linking":
         return [timed(*each)[1] for each in linking_calls(rng, folder, settings, **sizes)]
@@ -124,29 +134,27 @@ def run(family, label, sizes, settings, seed, folder):
         return [row]
     found, draws, rows = fit.diagnostics(), fit.posterior.sizes["draw"], [row]
     row["note"] = f"ok {found.ok}, {draws} draws, median ESS {found.median_ess_bulk:.0f}"
-    skipped = set() if label == "small" else set(REFITS)
-    # In a short fit, or in very many dimensions, the bridge would spend its time sampling on.
-    if settings or fit.model.n_parameters > 1000:
-        skipped.add("marginal_likelihood")
+    chosen = calls(fit, study, folder, bool(settings))
+    if part == "large":
+        chosen = [("marginal_likelihood", fit.marginal_likelihood)]
     pristine = dict(vars(fit))
-    for name, call in calls(fit, study, folder):
-        if name not in skipped:
+    for name, call in chosen:
+        if part != "shapes" or name not in REFITS:
             # No call may profit from what an earlier one left on the fit.
             fit.__dict__ = pristine | {"_estimates": {}, "idata": pristine["idata"].copy()}
             rows.append(timed(name, call)[1])
     return rows
 
 
-def inputs(family, parts):
+def inputs(family, part):
     linking = None, {"groups": 3, "items": 4}, {"groups": {"groups": 100}, "items": {"items": 100}}, {}
     _, small, tenfold, shapes = FAMILIES.get(family, linking)
-    if "usual" in parts:
-        yield from [("small", small, {}), ("usual", {}, {})]
-    if "growth" in parts:
-        yield "short", {}, SHORT
-        yield from ((f"10 x {name}", sizes, SHORT) for name, sizes in tenfold.items())
-    if "shapes" in parts:
-        yield from ((name, sizes, {}) for name, sizes in shapes.items())
+    return {
+        "usual": {"small": small, "usual": {}},
+        "growth": {"short": {}} | {f"10 x {name}": sizes for name, sizes in tenfold.items()},
+        "large": {f"large in {name}": sizes for name, sizes in tenfold.items() if family in FAMILIES},
+        "shapes": shapes,
+    }[part]
 
 
 def import_seconds():
@@ -181,7 +189,7 @@ def judge(table):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("families", nargs="*", default=[*FAMILIES, "linking"])
-    parser.add_argument("--part", nargs="+", default=["usual", "growth", "shapes"])
+    parser.add_argument("--part", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--seed", type=int, default=int(np.random.default_rng().integers(10_000)))
     parser.add_argument("--out", type=Path, default=Path("timings.csv"))
     options = parser.parse_args()
@@ -189,12 +197,10 @@ if __name__ == "__main__":
     if "usual" in options.part:
         verdict("seconds to import", import_seconds(), at_most=1.5)
     tables = []
-    for family in options.families:
-        for label, sizes, settings in inputs(family, options.part):
+    for part, family in product(options.part, options.families):
+        for label, sizes in inputs(family, part).items():
             with ProcessPoolExecutor(1) as process, tempfile.TemporaryDirectory() as folder:
-                rows = process.submit(
-                    run, family, label, sizes, settings, options.seed, Path(folder)
-                ).result()
+                rows = process.submit(run, family, part, sizes, options.seed, Path(folder)).result()
             tables.append(table := pd.DataFrame(rows).assign(family=family, input=label, seed=options.seed))
             table.to_csv(options.out, mode="a", header=not options.out.exists(), index=False)
             print(f"\n{family}, {label}\n{table.iloc[:, :-3].round(2).to_string(index=False)}", flush=True)
