@@ -3,7 +3,7 @@
 import copy
 import os
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
@@ -177,6 +177,10 @@ class Model(Printed, Generic[F]):
     def bridge_program(self) -> Program:
         """The program to bridge sample. A family may integrate more out of it than out of `program`."""
         return self.program()
+
+    def rough_bridge_programs(self) -> Iterable[Program]:
+        """Quicker approximations to `bridge_program`, roughest first. The bridge checks them on the draws."""
+        return ()
 
     def bridge_points(self, points: np.ndarray) -> np.ndarray:
         """Unconstrained draws of `program`, along the last axis, as draws of `bridge_program`."""

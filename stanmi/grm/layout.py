@@ -151,13 +151,16 @@ class Layout:
         # A weight is a power of the row's whole likelihood, so it needs the row trait integrated out.
         return self.built(integrated=self.model.observations.weighted)
 
+    @property
+    def n_nodes(self) -> int:
+        """They are placed by the guide rather than at each row's mode, so it takes a few more."""
+        return nodes_for(self.guide.unit * self.guide.direction) + 4 if self.model.row_trait else 1
+
     def built(self, integrated: bool, n_nodes: int | None = None) -> Hierarchical:
         model, guide, n_shared = self.model, self.guide, len(self.positive) + len(self.others)
         with_levels = n_shared + np.cumsum([0, *guide.n_levels])
         n_dense = with_levels[with_levels <= MOST_DENSE_WITH_LEVELS].max(initial=min(n_shared, MOST_DENSE))
-        # These nodes are placed by the guide rather than at each row's mode, so it takes a few more.
-        n_nodes = n_nodes or (nodes_for(guide.unit * guide.direction) + 4 if model.row_trait else 1)
-        node, log_weight = quadrature(n_nodes) if integrated else (np.zeros(0), np.zeros(0))
+        node, log_weight = quadrature(n_nodes or self.n_nodes) if integrated else (np.zeros(0), np.zeros(0))
         sizes = {
             "raw_shared": n_shared,
             "raw_level": sum(guide.n_levels),

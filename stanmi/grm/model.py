@@ -1,6 +1,6 @@
 """The unfitted graded response model."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
@@ -47,6 +47,7 @@ MOST_ITEMS = 200
 MOST_RESPONSES = 5_000_000  # rows x items
 MOST_EFFECTS = 500_000
 MOST_CORRELATED = 40
+ROUGH_NODES = (7, 9, 12, 16, 21, 28, 37)
 # The effects of a larger facet are left out of the convergence rule, as persons' are.
 MOST_LEVELS_CHECKED = 500
 # The errors of this many row traits keep the steps far too short to diverge, so they need no safety margin.
@@ -274,6 +275,9 @@ class GRM(Model[GRMFit]):
     def bridge_program(self) -> Program:
         """The row traits are integrated out. Their draws are not kept, so the points need no change."""
         return self.layout.built(integrated=self.row_trait)
+
+    def rough_bridge_programs(self) -> Iterable[Program]:
+        return (self.layout.built(True, n) for n in ROUGH_NODES if n <= 0.8 * self.layout.n_nodes)
 
     @property
     def n_parameters(self) -> int:

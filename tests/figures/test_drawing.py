@@ -54,7 +54,7 @@ def test_drawing_leaves_no_trace():
 
 
 def test_importing_stanmi_leaves_slow_libraries_until_they_are_needed():
-    slow = {"matplotlib", "jinja2", "arviz_stats", "scipy.stats", "formulaic"}
+    slow = {"matplotlib", "jinja2", "arviz_stats", "scipy.stats", "scipy.optimize", "formulaic"}
     code = f"import stanmi, sys; sys.exit(bool(sys.modules.keys() & {slow}))"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
