@@ -16,7 +16,7 @@ import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from itertools import product
+from itertools import chain, product
 from pathlib import Path
 
 import numpy as np
@@ -58,7 +58,7 @@ def methods(owner, given, prefix=""):
             yield prefix + name, partial(getattr(owner, name), *given.get(name, ()))
 
 
-def calls(fit, study, folder, short):
+def calls(fit, study, folder):
     rows, model = study.rows, fit.model
     given = {
         "save": [folder / "fit.nc"],
@@ -70,15 +70,10 @@ def calls(fit, study, folder, short):
     }
     yield "print", partial(repr, fit)
     yield from methods(fit, given)
-    yield "load", partial(stanmi.load, folder / "fit.nc")
+    yield "load", partial(stanmi.load, fit.save(folder / "saved.nc"))
     yield "scores(new rows)", partial(fit.scores, rows.head(len(rows) // 2))
     yield "prior_predictive", partial(model.prior_predictive, seed=1)
     yield "compare", partial(stanmi.compare, {"a": fit, "b": fit}, ["loo", "dic"])
-    yield "bayes_factor", partial(stanmi.bayes_factor, fit, stanmi.load(folder / "fit.nc"))
-    yield "invariance_ladder", partial(stanmi.invariance_ladder, fit, ["dic"] if short else None)
-    yield "prior_sensitivity", partial(stanmi.prior_sensitivity, fit, [0.5] if short else None)
-    if isinstance(model, stanmi.CFA) and not model.items.ordinal:
-        yield "simulation_study", partial(stanmi.simulation_study, (model, {"loading": 0.7}), replications=4)
     if isinstance(model, stanmi.GRM):
         yield "compare_scores", partial(stanmi.compare_scores, {"a": fit, "b": fit})
     if isinstance(model, stanmi.LinkageLevels):
@@ -86,6 +81,18 @@ def calls(fit, study, folder, short):
         yield "score_linkage_levels", partial(stanmi.score_linkage_levels, rows, parameters)
     if isinstance(model, stanmi.CFA) and model.items.ordinal:
         yield "polychoric", partial(stanmi.polychoric, rows.drop(columns="g"))
+
+
+def refitting_calls(fit, folder, short):
+    yield "bayes_factor", partial(stanmi.bayes_factor, fit, stanmi.load(fit.save(folder / "twin.nc")))
+    yield "invariance_ladder", partial(stanmi.invariance_ladder, fit, ["dic"] if short else None)
+    if isinstance(model := fit.model, stanmi.CFA):
+        if not model.items.ordinal:
+            truth = model, {"loading": 0.7}
+            yield "simulation_study", partial(stanmi.simulation_study, truth, replications=4)
+        # A scalar model has no prior on differences.
+        fit = fit.update(invariance="approximate")
+    yield "prior_sensitivity", partial(stanmi.prior_sensitivity, fit, [0.5] if short else None)
 
 
 def linking_calls(rng, folder, settings, groups=10, items=10, people=300):
@@ -121,7 +128,7 @@ def timed(name, call):
     return result, {"call": name, **vars(cost), "note": note}
 
 
-def run(family, part, sizes, seed, folder):
+def run(family, part, sizes, seed, folder, only):
     warnings.simplefilter("ignore")
     settings = SHORT if part == "growth" else {}
     vars(bridge).update(ONE_PASS if settings else {})
@@ -134,12 +141,14 @@ def run(family, part, sizes, seed, folder):
         return [row]
     found, draws, rows = fit.diagnostics(), fit.posterior.sizes["draw"], [row]
     row["note"] = f"ok {found.ok}, {draws} draws, median ESS {found.median_ess_bulk:.0f}"
-    chosen = calls(fit, study, folder, bool(settings))
+    chosen = calls(fit, study, folder)
+    if part != "shapes":
+        chosen = chain(chosen, refitting_calls(fit, folder, bool(settings)))
     if part == "large":
         chosen = [("marginal_likelihood", fit.marginal_likelihood)]
     pristine = dict(vars(fit))
     for name, call in chosen:
-        if part != "shapes" or name not in REFITS:
+        if (part != "shapes" or name not in REFITS) and (only is None or name in only):
             # No call may profit from what an earlier one left on the fit.
             fit.__dict__ = pristine | {"_estimates": {}, "idata": pristine["idata"].copy()}
             rows.append(timed(name, call)[1])
@@ -190,6 +199,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("families", nargs="*", default=[*FAMILIES, "linking"])
     parser.add_argument("--part", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--call", nargs="+", help="time only each input's fit and these calls")
     parser.add_argument("--seed", type=int, default=int(np.random.default_rng().integers(10_000)))
     parser.add_argument("--out", type=Path, default=Path("timings.csv"))
     options = parser.parse_args()
@@ -200,7 +210,9 @@ if __name__ == "__main__":
     for part, family in product(options.part, options.families):
         for label, sizes in inputs(family, part).items():
             with ProcessPoolExecutor(1) as process, tempfile.TemporaryDirectory() as folder:
-                rows = process.submit(run, family, part, sizes, options.seed, Path(folder)).result()
+                rows = process.submit(
+                    run, family, part, sizes, options.seed, Path(folder), options.call
+                ).result()
             tables.append(table := pd.DataFrame(rows).assign(family=family, input=label, seed=options.seed))
             table.to_csv(options.out, mode="a", header=not options.out.exists(), index=False)
             print(f"\n{family}, {label}\n{table.iloc[:, :-3].round(2).to_string(index=False)}", flush=True)
