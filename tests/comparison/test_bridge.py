@@ -88,7 +88,7 @@ def test_the_error_allows_for_autocorrelation():
 def test_more_draws_are_taken_until_the_error_is_small(one_item):
     fit = one_item[0].fit(seed=1)
     first = fit.marginal_likelihood()
-    # More proposals alone cannot gain this much, and with the longest chains they gain about 3.5.
+    # Four times the proposals cannot gain this much without longer chains.
     finer = fit.marginal_likelihood(tolerance=first.mcse / 2.5)
     assert finer.mcse <= first.mcse / 2.5 and finer.posterior_draws > first.posterior_draws
     assert abs(finer.log_ml - one_item[1]) < 4 * finer.mcse
