@@ -3,7 +3,7 @@
 import copy
 import os
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
@@ -178,9 +178,9 @@ class Model(Printed, Generic[F]):
         """The program to bridge sample. A family may integrate more out of it than out of `program`."""
         return self.program()
 
-    def rough_bridge_programs(self) -> Iterable[Program]:
-        """Quicker approximations to `bridge_program`, roughest first. The bridge checks them on the draws."""
-        return ()
+    def checked_bridge_program(self, points: np.ndarray, allowed: float) -> tuple[Program, float]:
+        """`bridge_program`, and its quadrature's error at these draws: within `allowed` if it can choose."""
+        return self.bridge_program(), 0
 
     def bridge_points(self, points: np.ndarray) -> np.ndarray:
         """Unconstrained draws of `program`, along the last axis, as draws of `bridge_program`."""

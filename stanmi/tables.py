@@ -96,3 +96,7 @@ def predictive_table(
     with np.errstate(invalid="ignore", divide="ignore"):
         z = (observed - table["mean"].to_numpy()) / table["sd"].to_numpy()
     return table.assign(z=z, ppp=ppp, flagged=np.abs(ppp - 0.5) > prob / 2)
+
+
+def rms(errors: np.ndarray) -> float:
+    return float(np.sqrt(np.mean(errors**2)))

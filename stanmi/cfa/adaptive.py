@@ -7,10 +7,11 @@ from functools import lru_cache
 import numpy as np
 from scipy.special import chdtri, logsumexp, ndtr, ndtri, softmax
 
-from stanmi.cfa.quadrature import PROBABILITY_FLOOR, rms, totals_under
+from stanmi.cfa.quadrature import PROBABILITY_FLOOR, totals_under
 from stanmi.cfa.values import Values, batches
 from stanmi.mixture import Patterns
 from stanmi.probit import interval_derivatives
+from stanmi.tables import rms
 
 FEWEST_NODES, MOST_NODES = 64, 2048
 # Nodes reach this much further than a normal's, since a person's posterior has the longer tails.

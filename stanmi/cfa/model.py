@@ -234,6 +234,10 @@ class CFA(Model[CFAFit]):
         self._require_accuracy()
         return build_program(self, self.rule)
 
+    def checked_bridge_program(self, points: np.ndarray, allowed: float) -> tuple[Program, float]:
+        """The grid is part of the fitted model, and was checked on these draws then."""
+        return self.bridge_program(), self.integration_error or 0
+
     def bridge_points(self, points: np.ndarray) -> np.ndarray:
         return points[..., : len(self.layout)]
 

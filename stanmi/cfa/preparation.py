@@ -10,11 +10,12 @@ from scipy import sparse
 
 from stanmi.cfa.adaptive import Adaptive
 from stanmi.cfa.conditioning import Conditioner
-from stanmi.cfa.quadrature import MOST_NODES, TOLERANCE, Grid, rms, totals_under
+from stanmi.cfa.quadrature import MOST_NODES, TOLERANCE, Grid, totals_under
 from stanmi.cfa.values import Values
 from stanmi.engine.chains import Settings, Tuning
 from stanmi.engine.stan import Program
 from stanmi.sampling import sample
+from stanmi.tables import rms
 
 if TYPE_CHECKING:
     from stanmi.cfa.model import CFA

@@ -10,6 +10,7 @@ from scipy.special import log_softmax, ndtr
 
 from stanmi.cfa.values import Values
 from stanmi.mixture import Mixture, Patterns, stan_patterns
+from stanmi.tables import rms
 
 # The root mean square error allowed in the log likelihood of the whole sample, over posterior draws.
 TOLERANCE = 0.1
@@ -146,7 +147,3 @@ def totals_under(values: Values, patterns: Patterns, weights: np.ndarray) -> Cal
     weight = np.bincount(patterns.of_row, weights, len(patterns))
     used = np.flatnonzero((weight > 0) & (patterns.answers >= 0).any(axis=1))
     return lambda rule: rule.log_likelihood(values, patterns, used) @ weight[used]
-
-
-def rms(errors: np.ndarray) -> float:
-    return float(np.sqrt(np.mean(errors**2)))

@@ -6,8 +6,7 @@ prior on the part that it keeps, which multiplies the density by the number of m
 
 import math
 from dataclasses import dataclass
-from functools import cache
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import scipy
@@ -16,14 +15,13 @@ from scipy.special import log_expit, logsumexp
 from stanmi.comparison.criteria import Estimate, caveat, fit_problems
 from stanmi.comparison.proposal import Proposal
 from stanmi.engine.chains import Chains, progress_bar
-from stanmi.engine.stan import Program, Stan
+from stanmi.engine.stan import Stan
 from stanmi.errors import InputError, SamplingError, choice, number_between, whole_number
 from stanmi.mixing import mean_ess
 from stanmi.tables import evenly
 
 if TYPE_CHECKING:
     from stanmi.fit import Fit
-    from stanmi.model import Model
 
 MOST_DIMENSIONS = 4000
 # Above the first error an estimate is marked. Above the second the two samples hardly overlap, so the
@@ -32,15 +30,15 @@ LARGEST_SOUND_ERROR, LARGEST_ERROR = 0.2, 0.5
 # The chains are doubled in length at most this many times.
 DOUBLINGS = 2
 PROPOSALS_PER_DRAW = (1, 2, 4)
-# A rough program is checked on this many draws, and its error may be this share of the tolerance.
-ROUGH_TRIAL, ROUGH_SHARE = 32, 0.1
+# The share of the tolerance that a quadrature's error may take.
+QUADRATURE_SHARE = 0.1
 # Warping is tried on this many draws.
 WARP_TRIAL, WARP_GAIN = 300, 0.8
 
 
 @dataclass(frozen=True, repr=False)
 class MarginalLikelihood(Estimate):
-    """`log_ml` with its Monte Carlo standard error `mcse`, and the draws that went into it."""
+    """`log_ml`, its Monte Carlo error `mcse` (any quadrature's included), and the draws behind it."""
 
     log_ml: float
     mcse: float
@@ -112,7 +110,7 @@ class Bridge:
         self.stan, self.rng = stan, rng
         points = held.points.reshape(-1, stan.program.size)
         self.proposal = Proposal(fitting.points, fitting.gradients, points)
-        standard = self.proposal.standard(points)
+        standard = self.proposal.held
         ratios = held.log_density.ravel() - self.proposal.at(standard)[1]
         self.warp = method == "warp"
         if method == "auto":
@@ -137,21 +135,6 @@ class Bridge:
                 self.at_proposal, self._warped(ratios, standard) if self.warp else ratios
             )
         return solve_bridge(self.at_posterior, self.at_proposal)
-
-
-def quickest_program(model: "Model[Any]", points: np.ndarray, allowed: float) -> tuple[Program, float]:
-    """The roughest whose log density at posterior draws errs by no more than `allowed`, and that error."""
-    points = points[:, evenly(points.shape[1], ROUGH_TRIAL // len(points))]
-
-    def log_density(program: Program) -> np.ndarray:
-        with Stan(program) as stan:
-            return Evaluated.of(stan, points).log_density
-
-    exact = cache(lambda: log_density(model.bridge_program()))
-    for program in model.rough_bridge_programs():
-        if (error := float(np.sqrt(np.mean((log_density(program) - exact()) ** 2)))) <= allowed:
-            return program, error
-    return model.bridge_program(), 0
 
 
 def require_unweighted(fit: "Fit", name: str = "This fit") -> None:
@@ -183,7 +166,7 @@ def marginal_likelihood(
         [fit.settings.seed or 0, 1 if seed is None else 2 + whole_number("seed", seed, 0)]
     )
     points, problems = fit.idata["unconstrained_posterior"]["point"].to_numpy(), fit_problems(fit)
-    program, roughness = quickest_program(model, model.bridge_points(points), ROUGH_SHARE * tolerance)
+    program, quadrature_error = model.checked_bridge_program(points, QUADRATURE_SHARE * tolerance)
     with Stan(program) as stan:
         fitting, held = (
             Evaluated.of(stan, model.bridge_points(half)) for half in np.array_split(points, 2, 1)
@@ -194,7 +177,6 @@ def marginal_likelihood(
             # they could suffice. The error falls with about the fourth root of their number.
             for per_draw in PROPOSALS_PER_DRAW:
                 log_ml, mcse = bridge.estimate(per_draw)
-                mcse = math.hypot(mcse, roughness)
                 out_of_reach = mcse * (per_draw / PROPOSALS_PER_DRAW[-1]) ** 0.25 > tolerance
                 if mcse <= tolerance or (out_of_reach and doublings_left):
                     break
@@ -213,7 +195,7 @@ def marginal_likelihood(
         )
     if mcse > max(tolerance, LARGEST_SOUND_ERROR):
         problems += (f"the bridge's error stayed at {mcse:.2f}, so fit with more `draws`",)
-    sizes = bridge.at_posterior.size, bridge.at_proposal.size
+    mcse, sizes = math.hypot(mcse, quadrature_error), (bridge.at_posterior.size, bridge.at_proposal.size)
     return MarginalLikelihood(log_ml, mcse, "warp" if bridge.warp else "normal", *sizes, problems=problems)
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import ndtri
 
-from stanmi.engine.metric import from_draws
+from stanmi.engine.metric import from_draws, power
 from stanmi.mixing import mean_ess
 
 # Each parameter is linear in its normal score between these scores, and beyond them.
@@ -11,8 +11,10 @@ SCORES, SPACING = np.linspace(-4, 4, 81, retstep=True)
 BENDS = np.linspace(-2, 2, 7)
 # In SDs for each unit of score. Few draws can suggest a tail that ends abruptly.
 FLATTEST_SLOPE = 0.2
-# The shares of the estimated correlations that are tried.
-SHARES = np.array([1, 0.99, 0.97, 0.9, 0.8, 0.65, 0.5, 0.35, 0.2])
+# A squared partial correlation counts as real from this many times the median, which is 2.2 SDs of noise.
+CLEAR_OF_NOISE = 11
+# The shares that are tried of the correlations that do not count as real.
+SHARES = np.linspace(0, 1, 11)
 
 
 def _smooth_curves(scores: np.ndarray) -> np.ndarray:
@@ -63,10 +65,19 @@ def _at(table: np.ndarray, piece: np.ndarray) -> np.ndarray:
     return np.take_along_axis(table, piece, axis=0)
 
 
-class Proposal:
-    """Fitted to `chains` and their `gradients`. `held` draws choose only how far to shrink correlations.
+def _without_noise(precision: np.ndarray) -> np.ndarray:
+    """Most parameters are independent given the rest, so the median partial correlation is noise."""
+    squares = np.maximum(precision**2 / np.outer(np.diag(precision), np.diag(precision)), 1e-30)
+    kept = np.maximum(1 - CLEAR_OF_NOISE * np.median(squares) / squares, 0)
+    np.fill_diagonal(kept, 1)
+    return kept * precision
 
-    `standard` values are independent standard normals under the proposal, one row for each point.
+
+class Proposal:
+    """Fitted to `chains` and their `gradients`. The `held` draws choose only one of the `SHARES`.
+
+    Standard values are independent standard normals under the proposal, one row for each point. The
+    attribute `held` has those of the held draws.
     """
 
     def __init__(self, chains: np.ndarray, gradients: np.ndarray, held: np.ndarray) -> None:
@@ -78,22 +89,20 @@ class Proposal:
         for _ in range(2):
             covariance = from_draws(scores, gradients, covariance)
         self.mean = scores.mean(axis=0) + covariance @ gradients.mean(axis=0)
-        self.sd = np.sqrt(np.diag(covariance))
-        variances, self.axes = np.linalg.eigh(covariance / np.outer(self.sd, self.sd))
-        options = 1 + np.outer(SHARES, np.maximum(variances, 1e-12) - 1)
-        seen = (self._along_axes(held) ** 2).mean(axis=0)
-        self.lengths = np.sqrt(options[(np.log(options) + seen / options).sum(axis=1).argmin()])
-
-    def standard(self, points: np.ndarray) -> np.ndarray:
-        return self._along_axes(points) / self.lengths
+        whitening = power(_without_noise(np.linalg.inv(covariance)), 0.5, 1e-4)
+        variances, axes = np.linalg.eigh(whitening @ covariance @ whitening)
+        whitening = whitening @ axes
+        # What the sparse precision leaves out is noise, but for a few directions that stand clear of it.
+        logs = np.log(np.maximum(variances, 1e-12))
+        noise = np.quantile(np.abs(logs), 0.95)
+        options = np.exp(logs - np.outer(1 - SHARES, logs.clip(-noise, noise)))
+        along = (self.margins.scores(held) - self.mean) @ whitening
+        lengths = np.sqrt(options[(np.log(options) + (along**2).mean(axis=0) / options).sum(axis=1).argmin()])
+        self.held, self.root = along / lengths, np.linalg.inv(whitening / lengths)
+        self.log_constant = np.linalg.slogdet(self.root)[1] + size * np.log(2 * np.pi) / 2
 
     def at(self, standard: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The points, and the proposal's log density there."""
-        scores = self.mean + self.sd * ((standard * self.lengths) @ self.axes.T)
-        log_normal = (
-            -0.5 * (standard**2).sum(axis=1) - np.log(np.sqrt(2 * np.pi) * self.sd * self.lengths).sum()
-        )
+        scores = self.mean + standard @ self.root
+        log_normal = -0.5 * (standard**2).sum(axis=1) - self.log_constant
         return self.margins.points(scores), log_normal - self.margins.log_jacobian(scores)
-
-    def _along_axes(self, points: np.ndarray) -> np.ndarray:
-        return (self.margins.scores(points) - self.mean) / self.sd @ self.axes

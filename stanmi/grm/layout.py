@@ -154,7 +154,8 @@ class Layout:
     @property
     def n_nodes(self) -> int:
         """They are placed by the guide rather than at each row's mode, so it takes a few more."""
-        return nodes_for(self.guide.unit * self.guide.direction) + 4 if self.model.row_trait else 1
+        guessed = nodes_for(self.guide.unit * self.guide.direction) + 4 if self.model.row_trait else 1
+        return self.model.n_nodes or guessed
 
     def built(self, integrated: bool, n_nodes: int | None = None) -> Hierarchical:
         model, guide, n_shared = self.model, self.guide, len(self.positive) + len(self.others)

@@ -1,6 +1,7 @@
 """The unfitted graded response model."""
 
-from collections.abc import Iterable, Mapping
+import copy
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
@@ -9,9 +10,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from stanmi.engine.chains import Tuning
+from stanmi.engine.chains import Settings, Tuning
 from stanmi.engine.stan import Output, Program
-from stanmi.errors import InputError, flag, listing, require_within, whole_number
+from stanmi.errors import ConvergenceWarning, InputError, flag, listing, require_within, warn, whole_number
 from stanmi.grm import description, draws, sequences
 from stanmi.grm.draws import Draws, Ratings, variable
 from stanmi.grm.facets import (
@@ -29,6 +30,7 @@ from stanmi.grm.fit import GRMFit
 from stanmi.grm.formula import Term, parse
 from stanmi.grm.guide import orientation
 from stanmi.grm.layout import Layout
+from stanmi.grm.nodes import FEWEST_NODES, nodes_within
 from stanmi.grm.prior_draws import prior_draw
 from stanmi.grm.priors import read_priors
 from stanmi.grm.simulation import Simulation, simulate
@@ -42,12 +44,15 @@ from stanmi.mixture import distinct_rows
 from stanmi.model import Model, Observations, Sensitivity
 from stanmi.prior_predictive import PriorDraw
 from stanmi.priors import Prior
+from stanmi.sampling import sample
+from stanmi.tables import rms
 
 MOST_ITEMS = 200
 MOST_RESPONSES = 5_000_000  # rows x items
 MOST_EFFECTS = 500_000
 MOST_CORRELATED = 40
-ROUGH_NODES = (7, 9, 12, 16, 21, 28, 37)
+# The SD, over draws, that the quadrature's error may have in a weighted fit's log density.
+NODE_TOLERANCE = 0.05
 # The effects of a larger facet are left out of the convergence rule, as persons' are.
 MOST_LEVELS_CHECKED = 500
 # The errors of this many row traits keep the steps far too short to diverge, so they need no safety margin.
@@ -68,6 +73,8 @@ class GRM(Model[GRMFit]):
     title = "Graded response model for ratings (probit)"
     fit_class = GRMFit
     tuning = Tuning(warmup=150, target_accept=0.9, from_mode=False, dense=False)
+    # Set where a weighted fit's draws called for more nodes than the guide did.
+    n_nodes: int | None = None
 
     def __init__(
         self,
@@ -276,8 +283,41 @@ class GRM(Model[GRMFit]):
         """The row traits are integrated out. Their draws are not kept, so the points need no change."""
         return self.layout.built(integrated=self.row_trait)
 
-    def rough_bridge_programs(self) -> Iterable[Program]:
-        return (self.layout.built(True, n) for n in ROUGH_NODES if n <= 0.8 * self.layout.n_nodes)
+    def checked_bridge_program(self, points: np.ndarray, allowed: float) -> tuple[Program, float]:
+        if not self.row_trait:
+            return self.bridge_program(), 0
+        n_nodes, error = nodes_within(allowed, rms, self.layout, points, FEWEST_NODES)
+        return self.layout.built(True, n_nodes), error
+
+    def _sample(self, settings: Settings) -> GRMFit:
+        fit = sample(self, settings)
+        if not (self.row_trait and self.observations.weighted):
+            return fit
+        # An error that is the same at every draw leaves the posterior as it is.
+        points, used = fit.idata["unconstrained_posterior"]["point"].to_numpy(), self.layout.n_nodes
+        n_nodes, error = nodes_within(NODE_TOLERANCE, np.std, self.layout, points, used)
+        if n_nodes > used:
+            # Too few nodes keep the chains away from where they err most, so the next fit gets a margin.
+            n_nodes, _ = nodes_within(NODE_TOLERANCE / 5, np.std, self.layout, points, n_nodes)
+            return self.restored({"n_nodes": n_nodes})._sample(settings)
+        if error > NODE_TOLERANCE:
+            warn(
+                f"Even {used} nodes leave an error of {error:.2f} in the weighted log likelihood, because "
+                "some items are very steep. Narrow the prior on `loading`.",
+                ConvergenceWarning,
+            )
+        return fit
+
+    def learnt(self) -> dict[str, Any]:
+        return {"n_nodes": self.n_nodes} if self.n_nodes else {}
+
+    def restored(self, learnt: Mapping[str, Any]) -> Self:
+        if not learnt:
+            return self
+        model = copy.copy(self)
+        model.n_nodes = learnt["n_nodes"]
+        model.__dict__.pop("layout", None)
+        return model
 
     @property
     def n_parameters(self) -> int:

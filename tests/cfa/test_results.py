@@ -9,6 +9,7 @@ import stanmi
 from stanmi import InputError, InputWarning
 from stanmi.cfa import CFA, fit_cfa, preparation
 from stanmi.cfa.quadrature import TOLERANCE, Grid
+from stanmi.comparison import bridge
 from tests.cfa import oracle
 from tests.cfa.samples import cell, factors, sample
 
@@ -268,6 +269,15 @@ def test_the_approximate_prior_is_the_sd_of_a_difference_for_any_number_of_group
     for draws in (intercepts, loadings):
         for pair in ([0, 1], [-2, -1]):
             assert draws.isel(group=pair).diff("group").std() == pytest.approx(0.2, rel=0.06)
+
+
+def test_the_error_of_an_ordinal_marginal_likelihood_includes_the_grids(graded, monkeypatch):
+    _, fit = graded
+    found = bridge.marginal_likelihood(fit, "normal", None, 1)
+    grid_error = fit.model.integration_error
+    monkeypatch.setattr(fit.model, "integration_error", 0)
+    sampling_error = bridge.marginal_likelihood(fit, "normal", None, 1).mcse
+    assert grid_error > 0 and found.mcse**2 == pytest.approx(sampling_error**2 + grid_error**2)
 
 
 def test_the_ladder_finds_the_step_that_fails():

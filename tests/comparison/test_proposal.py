@@ -34,12 +34,14 @@ def bridged(target, method, rng, draws=500):
 
 def test_the_density_is_that_of_the_points_drawn():
     rng = np.random.default_rng(0)
-    proposal = bridged(LogGammas(4, shape=1), "normal", rng).proposal
+    target = LogGammas(4, shape=1)
+    fitting = Evaluated.of(target, target.draw(rng, 500))
     # Wide enough to reach past the ends of the margins' tables.
-    standard = 3 * rng.normal(size=(50, 4))
-    points, log_density = proposal.at(standard)
-    np.testing.assert_allclose(proposal.standard(points), standard, atol=1e-9)
-    for own, point, found in zip(standard, points, log_density, strict=True):
+    held = 3 * target.draw(rng, 12).reshape(-1, 4)
+    proposal = Proposal(fitting.points, fitting.gradients, held)
+    points, log_density = proposal.at(proposal.held)
+    np.testing.assert_allclose(points, held, atol=1e-9)
+    for own, point, found in zip(proposal.held, points, log_density, strict=True):
         jacobian = (proposal.at(own + 1e-7 * np.eye(4))[0] - point) / 1e-7
         assert found == pytest.approx(stats.norm.logpdf(own).sum() - np.linalg.slogdet(jacobian)[1], abs=1e-5)
 
@@ -49,6 +51,16 @@ def test_many_skewed_parameters_keep_their_overlap(method):
     """A normal proposal is over 20 nats from this target, and leaves an error of 0.6."""
     log_ml, mcse = bridged(LogGammas(600), method, np.random.default_rng(1)).estimate(1)
     assert mcse < 0.1 and abs(log_ml - 100) < 4 * mcse
+
+
+def test_dropping_the_correlations_that_are_noise_brings_the_proposal_closer(monkeypatch):
+    """With barely more draws than dimensions. The mean log ratio exceeds 100 by the divergence."""
+    target = LogGammas(400)
+    target.mixing = np.kron(np.eye(200), [[1, 1], [0, 1]])
+    sparse = bridged(target, "normal", np.random.default_rng(4), 150).at_posterior
+    monkeypatch.setattr("stanmi.comparison.proposal.CLEAR_OF_NOISE", 0)
+    gain = bridged(target, "normal", np.random.default_rng(4), 150).at_posterior - sparse
+    assert sparse.mean() > 100 and gain.mean() > 4 * gain.std() / np.sqrt(gain.size)
 
 
 def test_the_estimate_is_unbiased_and_its_error_honest():

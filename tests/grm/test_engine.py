@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from stanmi import sampling
-from stanmi.comparison.bridge import quickest_program
 from stanmi.engine import chains
 from stanmi.engine.stan import Output, Stan
 from stanmi.grm import layout
@@ -55,15 +54,3 @@ def test_a_large_fit_thins_rather_than_grows(monkeypatch):
 def test_thinning_keeps_divergences():
     output = Output(["divergent__", "x"], np.array([[1.0, 1], [0, 2], [0, 3], [0, 4]]))
     assert chains.thinned(output, 2).values.tolist() == [[1, 2], [0, 4]]
-
-
-def test_the_bridge_takes_fewer_nodes_only_as_far_as_they_are_accurate(fit):
-    points = fit.idata["unconstrained_posterior"]["point"].values
-    with Stan(fit.model.layout.built(True, 61)) as stan:
-        exact = stan.log_density(points[0, 1::5])[0]
-    # This fit's slopes vary widely, so only a coarse allowance leaves any nodes to spare.
-    assert quickest_program(fit.model, points, 0.01)[0].data["n_nodes"] == fit.model.layout.n_nodes
-    program, error = quickest_program(fit.model, points, 0.1)
-    assert program.data["n_nodes"] < fit.model.layout.n_nodes and 0 < error <= 0.1
-    with Stan(program) as stan:
-        assert abs(np.mean(stan.log_density(points[0, 1::5])[0] - exact)) < 0.1
