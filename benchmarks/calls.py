@@ -142,13 +142,15 @@ def run(family, part, sizes, seed, folder, only):
     found, draws, rows = fit.diagnostics(), fit.posterior.sizes["draw"], [row]
     row["note"] = f"ok {found.ok}, {draws} draws, median ESS {found.median_ess_bulk:.0f}"
     chosen = calls(fit, study, folder)
-    if part != "shapes":
-        chosen = chain(chosen, refitting_calls(fit, folder, bool(settings)))
     if part == "large":
         chosen = [("marginal_likelihood", fit.marginal_likelihood)]
+    elif part == "shapes":
+        chosen = (each for each in chosen if each[0] not in REFITS)
+    else:
+        chosen = chain(chosen, refitting_calls(fit, folder, bool(settings)))
     pristine = dict(vars(fit))
     for name, call in chosen:
-        if (part != "shapes" or name not in REFITS) and (only is None or name in only):
+        if only is None or name in only:
             # No call may profit from what an earlier one left on the fit.
             fit.__dict__ = pristine | {"_estimates": {}, "idata": pristine["idata"].copy()}
             rows.append(timed(name, call)[1])
