@@ -12,8 +12,8 @@ import xarray as xr
 
 from stanmi.engine.chains import Settings, Tuning
 from stanmi.engine.stan import Output, Program
-from stanmi.errors import ConvergenceWarning, InputError, flag, listing, require_within, warn, whole_number
-from stanmi.grm import description, draws, sequences
+from stanmi.errors import InputError, flag, listing, require_within, whole_number
+from stanmi.grm import description, draws, nodes, sequences
 from stanmi.grm.draws import Draws, Ratings, variable
 from stanmi.grm.facets import (
     Covariates,
@@ -30,7 +30,6 @@ from stanmi.grm.fit import GRMFit
 from stanmi.grm.formula import Term, parse
 from stanmi.grm.guide import orientation
 from stanmi.grm.layout import Layout
-from stanmi.grm.nodes import FEWEST_NODES, nodes_within
 from stanmi.grm.prior_draws import prior_draw
 from stanmi.grm.priors import read_priors
 from stanmi.grm.simulation import Simulation, simulate
@@ -45,14 +44,11 @@ from stanmi.model import Model, Observations, Sensitivity
 from stanmi.prior_predictive import PriorDraw
 from stanmi.priors import Prior
 from stanmi.sampling import sample
-from stanmi.tables import rms
 
 MOST_ITEMS = 200
 MOST_RESPONSES = 5_000_000  # rows x items
 MOST_EFFECTS = 500_000
 MOST_CORRELATED = 40
-# The SD, over draws, that the quadrature's error may have in a weighted fit's log density.
-NODE_TOLERANCE = 0.05
 # The effects of a larger facet are left out of the convergence rule, as persons' are.
 MOST_LEVELS_CHECKED = 500
 # The errors of this many row traits keep the steps far too short to diverge, so they need no safety margin.
@@ -286,26 +282,17 @@ class GRM(Model[GRMFit]):
     def checked_bridge_program(self, points: np.ndarray, allowed: float) -> tuple[Program, float]:
         if not self.row_trait:
             return self.bridge_program(), 0
-        n_nodes, error = nodes_within(allowed, rms, self.layout, points, FEWEST_NODES)
+        n_nodes, error = nodes.for_bridge(self.layout, points, allowed)
         return self.layout.built(True, n_nodes), error
 
     def _sample(self, settings: Settings) -> GRMFit:
         fit = sample(self, settings)
-        if not (self.row_trait and self.observations.weighted):
-            return fit
-        # An error that is the same at every draw leaves the posterior as it is.
-        points, used = fit.idata["unconstrained_posterior"]["point"].to_numpy(), self.layout.n_nodes
-        n_nodes, error = nodes_within(NODE_TOLERANCE, np.std, self.layout, points, used)
-        if n_nodes > used:
-            # Too few nodes keep the chains away from where they err most, so the next fit gets a margin.
-            n_nodes, _ = nodes_within(NODE_TOLERANCE / 5, np.std, self.layout, points, n_nodes)
-            return self.restored({"n_nodes": n_nodes})._sample(settings)
-        if error > NODE_TOLERANCE:
-            warn(
-                f"Even {used} nodes leave an error of {error:.2f} in the weighted log likelihood, because "
-                "some items are very steep. Narrow the prior on `loading`.",
-                ConvergenceWarning,
+        if self.row_trait and self.observations.weighted:
+            n_nodes = nodes.for_sampling(
+                self.layout, fit.idata["unconstrained_posterior"]["point"].to_numpy()
             )
+            if n_nodes > self.layout.n_nodes:
+                return self.restored({"n_nodes": n_nodes})._sample(settings)
         return fit
 
     def learnt(self) -> dict[str, Any]:

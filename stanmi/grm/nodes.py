@@ -10,14 +10,36 @@ from itertools import count
 import numpy as np
 
 from stanmi.engine.stan import Stan
+from stanmi.errors import ConvergenceWarning, warn
 from stanmi.grm.layout import Layout
-from stanmi.tables import evenly
+from stanmi.tables import evenly, rms
 
 FEWEST_NODES, MOST_NODES, GROWTH = 7, 150, 1.32
 CHECKED_DRAWS = 64
+# The SD that the error in a weighted fit's log density may have. A constant error changes no draw.
+TOLERANCE = 0.05
 
 
-def nodes_within(
+def for_bridge(layout: Layout, points: np.ndarray, allowed: float) -> tuple[int, float]:
+    return _fewest_within(allowed, rms, layout, points, FEWEST_NODES)
+
+
+def for_sampling(layout: Layout, points: np.ndarray) -> int:
+    """The nodes that these draws were made with, or more if those were too few."""
+    n_nodes, error = _fewest_within(TOLERANCE, np.std, layout, points, layout.n_nodes)
+    if n_nodes > layout.n_nodes:
+        # Too few nodes keep the chains away from where they err most, so the next fit gets a margin.
+        return _fewest_within(TOLERANCE / 5, np.std, layout, points, n_nodes)[0]
+    if error > TOLERANCE:
+        warn(
+            f"Even {n_nodes} nodes leave an error of {error:.2f} in the weighted log likelihood, because "
+            "some items are very steep. Narrow the prior on `loading`.",
+            ConvergenceWarning,
+        )
+    return n_nodes
+
+
+def _fewest_within(
     allowed: float, size: Callable[[np.ndarray], float], layout: Layout, points: np.ndarray, fewest: int
 ) -> tuple[int, float]:
     """The fewest nodes at which the `size` of the log density's errors is allowed, and that size.
