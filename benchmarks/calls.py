@@ -9,6 +9,7 @@ awkward inputs. Each input has a process of its own, and each timing is appended
 import argparse
 import inspect
 import io
+import os
 import subprocess
 import sys
 import tempfile
@@ -169,12 +170,17 @@ def inputs(family, part):
 
 
 def import_seconds():
-    def once():
+    """With the bytecode cached, as it is after pip, even where Python is told not to write any."""
+
+    def once(cache):
         start = time.perf_counter()
-        subprocess.run([sys.executable, "-c", "import stanmi"], check=True)
+        environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": cache}
+        subprocess.run([sys.executable, "-c", "import stanmi"], env=environment, check=True)
         return time.perf_counter() - start
 
-    return np.median([once() for _ in range(5)])
+    with tempfile.TemporaryDirectory() as cache:
+        once(cache)
+        return np.median([once(cache) for _ in range(5)])
 
 
 def judge(table):
