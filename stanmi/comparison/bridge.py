@@ -193,10 +193,14 @@ def marginal_likelihood(
             f"after {fitting.points.shape[1] + held.points.shape[1]:,} draws a chain in {program.size:,} "
             "dimensions. Fit with more `draws`, or compare by loo() or kfold()."
         )
-    if mcse > max(tolerance, LARGEST_SOUND_ERROR):
+    error, sizes = math.hypot(mcse, quadrature_error), (bridge.at_posterior.size, bridge.at_proposal.size)
+    # Sampling stops at the tolerance, so a user who widens it accepts that much from either source.
+    sound = max(tolerance, LARGEST_SOUND_ERROR)
+    if mcse > sound:
         problems += (f"the bridge's error stayed at {mcse:.2f}, so fit with more `draws`",)
-    mcse, sizes = math.hypot(mcse, quadrature_error), (bridge.at_posterior.size, bridge.at_proposal.size)
-    return MarginalLikelihood(log_ml, mcse, "warp" if bridge.warp else "normal", *sizes, problems=problems)
+    if quadrature_error > sound:
+        problems += (f"the quadrature errs by {quadrature_error:.2f}, which more draws cannot reduce",)
+    return MarginalLikelihood(log_ml, error, "warp" if bridge.warp else "normal", *sizes, problems=problems)
 
 
 def _further_draws(

@@ -61,3 +61,11 @@ def test_a_weighted_fit_warns_if_no_number_of_nodes_will_do(ratings, monkeypatch
     with pytest.warns(stanmi.ConvergenceWarning) as caught:
         GRM(FORMULA, ratings, priors=STEEP, weights="weight").fit(seed=1, chains=2, draws=100, warmup=80)
     assert any("nodes leave an error" in str(each.message) for each in caught)
+
+
+def test_a_marginal_likelihood_is_marked_if_no_number_of_nodes_will_do(ratings, monkeypatch):
+    fit = quickly(GRM(FORMULA, ratings, priors=STEEP))
+    monkeypatch.setattr(nodes, "MOST_NODES", 5)
+    with pytest.warns(stanmi.ConvergenceWarning, match="the quadrature errs by"):
+        estimate = fit.marginal_likelihood(tolerance=0.3)
+    assert not estimate.ok and estimate.mcse > 0.3
