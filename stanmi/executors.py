@@ -141,8 +141,10 @@ class Workers:
         while left:
             if done and self._sooner_in_processes(len(left), wall / done, cpu / done):
                 size = min(len(left), cores())
+                # Twice its share, so that a slow job's chains take over the cores that others leave.
+                share = min(cores(), 2 * cores() // size)
                 try:
-                    yield from self._on(self._local_pool(size), job, left, cores() // size)
+                    yield from self._on(self._local_pool(size), job, left, share)
                     return
                 except BrokenExecutor:
                     warn(
@@ -162,8 +164,8 @@ class Workers:
         size = min(jobs, cores())
         if size == 1 or ALLOWANCE.get().cores:
             return False
-        start, each = 0 if self._pool else START_SECONDS, max(wall, cpu / (cores() // size))
-        return start + -(-jobs // size) * each < jobs * wall
+        start = 0 if self._pool else START_SECONDS
+        return start + max(-(-jobs // size) * wall, jobs * cpu / cores()) < jobs * wall
 
     def _on(
         self, executor: Executor, job: Callable[..., Any], left: dict[int, tuple[Any, ...]], share: int

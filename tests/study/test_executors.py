@@ -66,14 +66,16 @@ def test_short_jobs_start_no_process():
 
 
 @pytest.mark.parametrize("processes", [False, pytest.param(True, marks=pytest.mark.slow)])
-def test_workers_take_one_core_each_and_pass_their_warnings_on(eager, threads, processes):
+def test_workers_keep_to_their_cores_and_pass_their_warnings_on(eager, threads, processes):
     with pytest.warns(Warning) as caught:
         _, *results = executors.run(
             report, [(k,) for k in range(3)], None if processes else threads, "", False
         )
     assert [str(warning.message) for warning in caught] == ["job 0", "every job", "job 1", "job 2"]
     assert caught[1].category is stanmi.InputWarning and caught[1].filename == __file__
-    assert [(pid != os.getpid(), *used) for pid, *used in results] == [(processes, 1, 1)] * 2
+    # A user's executor may be shared, but a local worker may use a core that its neighbour has left.
+    expected = (True, 2, 1) if processes else (False, 1, 1)
+    assert [(pid != os.getpid(), *used) for pid, *used in results] == [expected] * 2
 
 
 @pytest.mark.slow
