@@ -19,6 +19,7 @@ from stanmi.linking.joint.solver import Solution
 from stanmi.linking.joint.specification import Specification
 from stanmi.linking.joint.structure import Structure
 from stanmi.linking.matrices import name_cells
+from stanmi.tables import rms
 
 # A fused penalty ties all deviations into one dense system of equations.
 MOST_FUSED = 2_000
@@ -41,7 +42,7 @@ class Problem:
         counts = sample.moments.together.diagonal(axis1=1, axis2=2)
         self.origin = np.average(means, axis=0, weights=counts)
         self.item_sds = np.sqrt(np.average(covariances.diagonal(axis1=1, axis2=2), axis=0, weights=counts))
-        common_sd = np.full_like(self.item_sds, np.sqrt(np.mean(self.item_sds**2)))
+        common_sd = np.full_like(self.item_sds, rms(self.item_sds))
         self.unit = common_sd if specification.tau_equivalent else self.item_sds
         self.moments = sample.moments.standardised(self.origin, self.unit)
         # What standardising took off minus the log-likelihood.
