@@ -32,11 +32,10 @@ PARTS = ["usual", "growth", "large", "shapes"]
 SHORT = {"chains": 2, "draws": 200}
 # Beside a short fit the bridge makes one pass, whatever its error.
 ONE_PASS = {"DOUBLINGS": 0, "PROPOSALS_PER_DRAW": (1,), "LARGEST_ERROR": np.inf}
-# These cost a number of fits, so the awkward shapes go without them.
-REFITS = {"update", "kfold", "invariance_ladder", "prior_sensitivity", "simulation_study", "bayes_factor"}
-# These work through every row at every draw, or write a file, so the limit on tables is not theirs.
+# These refit, work through every row at every draw, or write a file, so the limit on tables is not theirs.
 NOT_TABLES = {"fit", "loo", "waic", "dic", "marginal_likelihood", "compare", "add_log_likelihood", "report"}
-NOT_TABLES |= {*REFITS, "align", "align.report", "fit_joint"}
+NOT_TABLES |= {"update", "kfold", "invariance_ladder", "prior_sensitivity", "simulation_study"}
+NOT_TABLES |= {"bayes_factor", "align", "align.report", "fit_joint"}
 # These work on every pair, so their job grows a hundredfold.
 ON_PAIRS = {
     "10 x items": {
@@ -91,8 +90,9 @@ def refitting_calls(fit, folder, short):
         if not model.items.ordinal:
             truth = model, {"loading": 0.7}
             yield "simulation_study", partial(stanmi.simulation_study, truth, replications=4)
-        # A scalar model has no prior on differences.
-        fit = fit.update(invariance="approximate")
+        if model.invariance == "scalar":
+            # It has no prior on differences.
+            fit = fit.update(invariance="approximate")
     yield "prior_sensitivity", partial(stanmi.prior_sensitivity, fit, [0.5] if short else None)
 
 
@@ -142,13 +142,9 @@ def run(family, part, sizes, seed, folder, only):
         return [row]
     found, draws, rows = fit.diagnostics(), fit.posterior.sizes["draw"], [row]
     row["note"] = f"ok {found.ok}, {draws} draws, median ESS {found.median_ess_bulk:.0f}"
-    chosen = calls(fit, study, folder)
+    chosen = chain(calls(fit, study, folder), refitting_calls(fit, folder, bool(settings)))
     if part == "large":
         chosen = [("marginal_likelihood", fit.marginal_likelihood)]
-    elif part == "shapes":
-        chosen = (each for each in chosen if each[0] not in REFITS)
-    else:
-        chosen = chain(chosen, refitting_calls(fit, folder, bool(settings)))
     pristine = dict(vars(fit))
     for name, call in chosen:
         if only is None or name in only:
