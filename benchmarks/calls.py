@@ -35,7 +35,7 @@ ONE_PASS = {"DOUBLINGS": 0, "PROPOSALS_PER_DRAW": (1,), "LARGEST_ERROR": np.inf}
 # These refit, work through every row at every draw, or write a file, so the limit on tables is not theirs.
 NOT_TABLES = {"fit", "loo", "waic", "dic", "marginal_likelihood", "compare", "add_log_likelihood", "report"}
 NOT_TABLES |= {"update", "kfold", "invariance_ladder", "prior_sensitivity", "simulation_study"}
-NOT_TABLES |= {"bayes_factor", "align", "align.report", "fit_joint"}
+NOT_TABLES |= {"bayes_factor", "align", "align.report", "fit_joint", "fit_joint(scad)"}
 # These work on every pair, so their job grows a hundredfold.
 ON_PAIRS = {
     "10 x items": {
@@ -46,6 +46,7 @@ ON_PAIRS = {
         "polychoric",
         "report",
         "fit_joint",
+        "fit_joint(scad)",
     },
     "10 x groups": {"align", "align(tables)"},
 }
@@ -65,7 +66,7 @@ def calls(fit, study, folder):
         "report": [folder / "report.html"],
         "kfold": [2],
         "reclassified": [fit],
-        "correlate": [np.arange(len(rows))],
+        "correlate": ["person"],
         "plot_mastery": [rows.index[0]],
     }
     yield "print", partial(repr, fit)
@@ -73,6 +74,9 @@ def calls(fit, study, folder):
     yield "load", partial(stanmi.load, fit.save(folder / "saved.nc"))
     yield "scores(new rows)", partial(fit.scores, rows.head(len(rows) // 2))
     yield "prior_predictive", partial(model.prior_predictive, seed=1)
+    yield "design and simulate", lambda: study.design().simulate(**study.truth, seed=1)
+    yield "stan_code", model.stan_code
+    yield "stan_data", model.stan_data
     yield "compare", partial(stanmi.compare, {"a": fit, "b": fit}, ["loo", "dic"])
     if isinstance(model, stanmi.GRM):
         yield "compare_scores", partial(stanmi.compare_scores, {"a": fit, "b": fit})
@@ -91,8 +95,9 @@ def refitting_calls(fit, folder, short):
             truth = model, {"loading": 0.7}
             yield "simulation_study", partial(stanmi.simulation_study, truth, replications=4)
         if model.invariance == "scalar":
-            # It has no prior on differences.
+            # The calls from here on need items that differ between groups.
             fit = fit.update(invariance="approximate")
+            yield from ((name, getattr(fit, name)) for name in ["plot_dif", "plot_heatmap", "align"])
     yield "prior_sensitivity", partial(stanmi.prior_sensitivity, fit, [0.5] if short else None)
 
 
@@ -105,7 +110,8 @@ def linking_calls(rng, folder, settings, groups=10, items=10, people=300):
     for name, call in {
         "align(tables)": partial(stanmi.align, loadings, intercepts),
         "haberman": partial(stanmi.haberman, loadings, intercepts),
-        "fit_joint": partial(stanmi.fit_joint, fit.model.formula, study.rows, group="g"),
+        "fit_joint": (joint := partial(stanmi.fit_joint, fit.model.formula, study.rows, group="g")),
+        "fit_joint(scad)": partial(joint, penalty="scad"),
         "align": fit.align,
         "compare_means": lambda: stanmi.compare_means(dict(results)),
     }.items():
@@ -180,7 +186,10 @@ def import_seconds():
 
 
 def judge(table):
-    table = table[~table.note.str.startswith("refused")]
+    refused = table.note.str.startswith("refused")
+    for family, call in refused.groupby([table.family, table.call]).all().loc[lambda never: never].index:
+        print(f"untimed {family}: every input refused {call}")
+    table = table[~refused]
     usual = table[table.input == "usual"]
     for row in usual[usual.call == "fit"].itertuples():
         verdict(f"{row.family}: Python's CPU seconds in a fit", row.own, at_most=max(1, 0.2 * row.cpu))

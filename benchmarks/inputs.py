@@ -13,10 +13,15 @@ import stanmi
 
 @dataclass
 class Study:
-    """`fit` takes sampling options, and `rows` are ready for a fit's `scores`."""
+    """`fit` takes sampling options, and `rows` are ready for a fit's `scores`.
+
+    `design` makes a model of the same size, whose `simulate` takes `truth`.
+    """
 
     fit: Any
     rows: pd.DataFrame
+    design: Any
+    truth: dict
 
 
 def booklets(answers, share, rng):
@@ -26,7 +31,7 @@ def booklets(answers, share, rng):
     return answers.where(place < share * n_items)
 
 
-def dcm(rng, people=1000, items=24, groups=2, attributes=3, share=1.0, strength=3.0):
+def dcm(rng, people=1000, items=24, groups=2, attributes=3, share=1.0, strength=3.0, predictors=None):
     q = np.eye(attributes, dtype=int)[np.arange(items) % attributes]
     double = np.arange(2 * items // 3, items)
     q[double, (double + 1) % attributes] = 1
@@ -37,9 +42,18 @@ def dcm(rng, people=1000, items=24, groups=2, attributes=3, share=1.0, strength=
     )
     rows = booklets(pd.DataFrame(1.0 * (rng.random(chance.shape) < chance), columns=Q.index), share, rng)
     rows["g"] = np.arange(people) % groups
-    return Study(
-        partial(stanmi.fit_dcm, "X ~ Q", {"X": rows, "Q": Q}, group="g", hierarchy=" -> ".join(Q)), rows
-    )
+    if predictors:
+        rows[predictors] = mastery[:, 0] + rng.normal(size=people)
+    data, chain = {"X": rows, "Q": Q}, " -> ".join(Q)
+    fit = partial(stanmi.fit_dcm, "X ~ Q", data, group="g", hierarchy=chain, predictors=predictors)
+    needs = {item: Q.columns[row == 1] for item, row in Q.iterrows()}
+    truth = {
+        "items": {
+            item: dict.fromkeys([*own, ":".join(own)], 1) | {"intercept": -1} for item, own in needs.items()
+        },
+        "network": {name: dict.fromkeys(["intercept", *Q.columns[:k][-1:]], 0.5) for k, name in enumerate(Q)},
+    }
+    return Study(fit, rows, partial(stanmi.DCM.design, Q, people, group=rows.g, hierarchy=chain), truth)
 
 
 def cfa(rng, people=1000, items=12, groups=2, factors=3, share=1.0, strength=0.7, categories=None, **options):
@@ -54,7 +68,11 @@ def cfa(rng, people=1000, items=12, groups=2, factors=3, share=1.0, strength=0.7
     formula = "; ".join(f"f{f} =~ {' + '.join(rows.columns[factor == f])}" for f in range(factors))
     rows["g"] = group
     options = {"group": "g", "ordered": categories is not None, "invariance": "scalar"} | options
-    return Study(partial(stanmi.fit_cfa, formula, rows, **options), rows)
+    design = partial(stanmi.CFA.design, formula, people, categories, group=group)
+    truth = {"loading": strength}
+    if categories:
+        truth["threshold"] = np.tile(np.linspace(-1, 1, categories - 1), items)
+    return Study(partial(stanmi.fit_cfa, formula, rows, **options), rows, design, truth)
 
 
 def grm(rng, people=120, items=4, raters=15, each=5, strength=1.0):
@@ -69,8 +87,9 @@ def grm(rng, people=120, items=4, raters=15, each=5, strength=1.0):
         "rater_slope_sd": 0.15,
         "rater_threshold_sd": 0.25,
     }
-    rows = stanmi.GRM.design(formula, plan, 4).simulate(values, int(rng.integers(2**31))).ratings
-    return Study(partial(stanmi.fit_grm, formula, rows), rows)
+    design = partial(stanmi.GRM.design, formula, plan, 4)
+    rows = design().simulate(values, int(rng.integers(2**31))).ratings
+    return Study(partial(stanmi.fit_grm, formula, rows), rows, design, {"values": values})
 
 
 def levels(rng, people=1000, items=4, groups=2, elements=4):
@@ -78,7 +97,9 @@ def levels(rng, people=1000, items=4, groups=2, elements=4):
     rows = pd.MultiIndex.from_product(map(range, axes.values()), names=list(axes)).to_frame(index=False)
     mastery = np.repeat(rng.random(len(rows) // items) < 0.6, items)
     rows = rows.assign(score=1 * (rng.random(len(rows)) < 0.25 + 0.6 * mastery), g=rows.student % groups)
-    return Study(partial(stanmi.fit_linkage_levels, rows, item="item", group="g"), rows)
+    design = partial(stanmi.LinkageLevels.design, people, 5 * elements, items, np.arange(people) % groups)
+    truth = {"master": 0.85, "non_master": 0.25, "base_rate": 0.6}
+    return Study(partial(stanmi.fit_linkage_levels, rows, item="item", group="g"), rows, design, truth)
 
 
 ordinal = partial(cfa, items=8, factors=1, categories=5)
@@ -94,6 +115,7 @@ FAMILIES = {
             "sparse booklets": {"people": 2000, "items": 60, "share": 0.25},
             "8 attributes": {"attributes": 8, "items": 36, "people": 600},
             "weak items": {"strength": 1.2},
+            "a predictor": {"predictors": "age"},
         },
     ),
     "continuous": (
